@@ -1,0 +1,1 @@
+//! Sequence state, batching and sampling for llamero.

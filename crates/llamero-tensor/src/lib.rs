@@ -1,0 +1,1 @@
+//! Tensors, graphs, buffers and back-end traits for llamero.

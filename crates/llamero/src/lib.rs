@@ -1,0 +1,1 @@
+//! A tensor runtime and LLM inference engine that runs GGUF and safetensors models.
