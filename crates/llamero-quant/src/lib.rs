@@ -3,5 +3,10 @@
 //! This crate is internal to llamero: its API may change in any release.
 
 mod bytes;
+mod dtype;
+mod error;
+mod formats;
 
 pub use bytes::{ByteSource, SharedBytes};
+pub use dtype::DType;
+pub use error::Error;

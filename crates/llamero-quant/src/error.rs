@@ -1,0 +1,22 @@
+//! What can go wrong when naming or converting a type.
+
+use crate::DType;
+
+/// A bad type name, or buffers that do not fit a conversion.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not the name of a supported type.
+    #[error("unknown tensor type {0:?}")]
+    UnknownType(String),
+    /// The two sides of a conversion do not hold the same whole number of blocks.
+    #[error("{bytes} bytes of {dtype} do not hold exactly {values} values")]
+    Length {
+        /// The encoded type.
+        dtype: DType,
+        /// The length of the `f32` side.
+        values: usize,
+        /// The length of the encoded side.
+        bytes: usize,
+    },
+}
