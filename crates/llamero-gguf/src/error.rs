@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::printable;
+use crate::{printable, printable_path};
 
 /// A model file or a metadata value that cannot be used. Each message is complete in itself.
 #[derive(Debug, thiserror::Error)]
@@ -120,9 +120,4 @@ impl From<io::Error> for FileProblem {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
     }
-}
-
-/// A path in full, without control characters: a file's name can come from another file's content.
-pub fn printable_path(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "\u{fffd}")
 }

@@ -1,5 +1,7 @@
 //! Makes text from a file safe to show.
 
+use std::path::Path;
+
 const MAX_CHARS: usize = 120;
 
 /// `text` as one short line that cannot steer a terminal: control and invisible characters are
@@ -17,6 +19,11 @@ pub fn printable(text: &str) -> String {
         shown.push_str("...");
     }
     shown
+}
+
+/// A path in full, without control characters: a file's name can come from another file's content.
+pub fn printable_path(path: &Path) -> String {
+    path.to_string_lossy().replace(char::is_control, "\u{fffd}")
 }
 
 #[cfg(test)]

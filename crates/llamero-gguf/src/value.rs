@@ -11,6 +11,7 @@ macro_rules! with_value_types {
         }
     };
 }
+pub(crate) use with_value_types;
 
 macro_rules! declare_values {
     ($($variant:ident($type:ty) = $id:literal),*) => {
