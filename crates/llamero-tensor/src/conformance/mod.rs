@@ -1,0 +1,113 @@
+//! One suite for every back end: each op against the [`Reference`], and each transfer against a byte array.
+
+mod fixture;
+mod model_ops;
+mod transfers;
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Backend, ErrorKind, Graph, Reference, Result, Scheduler, Tensor};
+use fixture::Fixture;
+
+/// The error allowed in an `f32` result, as a share of the root mean square of the expected values.
+const F32_TOLERANCE: f32 = 2e-5;
+
+/// How a back end did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The number of cases that gave the right result.
+    pub passed: usize,
+    /// The cases with an op that the back end does not claim to support.
+    pub unsupported: Vec<String>,
+    /// The cases that went wrong, each with how.
+    pub failed: Vec<String>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} passed, {} unsupported, {} failed",
+            self.passed,
+            self.unsupported.len(),
+            self.failed.len()
+        )?;
+        self.failed.iter().try_for_each(|failure| write!(f, "\n  {failure}"))
+    }
+}
+
+/// Runs the whole suite on `backend`.
+pub fn run(backend: Arc<dyn Backend>) -> Report {
+    let mut suite = Suite { backend, report: Report::default() };
+    transfers::run(&mut suite);
+    model_ops::run(&mut suite);
+    suite.report
+}
+
+struct Suite {
+    backend: Arc<dyn Backend>,
+    report: Report,
+}
+
+impl Suite {
+    /// Checks the result that `build` describes, to `f32` accuracy.
+    fn check(&mut self, name: impl fmt::Display, build: impl Fn(&mut Fixture) -> Result<Tensor>) {
+        self.check_within(name, F32_TOLERANCE, build);
+    }
+
+    /// Checks that no value is further from the reference than `tolerance` times the root mean square.
+    fn check_within(
+        &mut self,
+        name: impl fmt::Display,
+        tolerance: f32,
+        build: impl Fn(&mut Fixture) -> Result<Tensor>,
+    ) {
+        let outcome = compute(self.backend.clone(), &build).and_then(|actual| {
+            Ok(mismatch(&actual, &compute(Arc::new(Reference::new()), &build)?, tolerance))
+        });
+        self.record(name, outcome);
+    }
+
+    /// Checks that running what `build` describes is refused with an error of `kind`.
+    fn check_refused(
+        &mut self,
+        name: impl fmt::Display,
+        kind: ErrorKind,
+        build: impl Fn(&mut Fixture) -> Result<Tensor>,
+    ) {
+        let outcome = match compute(self.backend.clone(), &build) {
+            Ok(_) => Ok(Some(format!("ran, where an error of kind {kind:?} was due"))),
+            Err(error) if error.kind() == kind => Ok(None),
+            Err(error) => Err(error),
+        };
+        self.record(name, outcome);
+    }
+
+    /// Records a case whose outcome is a description of what was wrong, if anything.
+    fn record(&mut self, name: impl fmt::Display, outcome: Result<Option<String>>) {
+        match outcome {
+            Ok(None) => self.report.passed += 1,
+            Ok(Some(fault)) => self.report.failed.push(format!("{name}: {fault}")),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.report.unsupported.push(name.to_string())
+            }
+            Err(error) => self.report.failed.push(format!("{name}: {error}")),
+        }
+    }
+}
+
+fn compute(backend: Arc<dyn Backend>, build: impl Fn(&mut Fixture) -> Result<Tensor>) -> Result<Vec<f32>> {
+    let result = build(&mut Fixture::new(backend.clone()))?;
+    Scheduler::new([backend]).compute(&Graph::new([&result])?)?;
+    result.to_f32()
+}
+
+fn mismatch(actual: &[f32], expected: &[f32], tolerance: f32) -> Option<String> {
+    let squares = expected.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value).powi(2));
+    let bound = tolerance * (squares.sum::<f64>() / expected.len() as f64).sqrt() as f32;
+    let agree = |a: f32, e: f32| a == e || (a - e).abs() <= bound || (a.is_nan() && e.is_nan());
+    let at = actual.iter().zip(expected).position(|(&a, &e)| !agree(a, e))?;
+    Some(format!("value {at} is {}, not {} within {bound:e}", actual[at], expected[at]))
+}

@@ -1,0 +1,62 @@
+//! The definition of each op.
+
+use super::array::{Array, dot, index};
+use super::attention;
+use crate::error::error;
+use crate::{Binary, Op, Result, Tensor, Unary};
+
+pub(super) fn evaluate(op: Op, inputs: &[Array], shape: [usize; 4]) -> Result<Array> {
+    match (op, inputs) {
+        (Op::Copy, [x]) => Array::from_fn(shape, |i| x.at(i)),
+        (Op::Binary(op), [a, b]) => Array::from_fn(shape, |i| binary(op, a.at(i), b.at(i))),
+        (Op::Gated(activation), [gate, up]) => {
+            Array::from_fn(shape, |i| unary(activation, gate.at(i)) * up.at(i))
+        }
+        (Op::RmsNorm { epsilon }, [x, weight @ ..]) => Array::from_rows(shape, |i| {
+            let row = x.row(i);
+            let rms = (dot(row, row) / row.len() as f64 + f64::from(epsilon)).sqrt();
+            Ok((0..row.len()).map(|k| row[k] / rms * weight.first().map_or(1.0, |w| w.values[k])).collect())
+        }),
+        (Op::MatMul, [matrix, x]) => Array::from_fn(shape, |[m, n, i2, i3]| {
+            let served = |dim: usize| shape[dim] / matrix.shape[dim];
+            dot(matrix.row([m, i2 / served(2), i3 / served(3)]), x.row([n, i2, i3]))
+        }),
+        (Op::GetRows, [table, indices]) => Array::from_rows(shape, |[n, i2, i3]| {
+            Ok(table.row([index(indices.at([n, i2, i3, 0]), table.shape[1], "row")?, i2, i3]).to_vec())
+        }),
+        (Op::RopeTable { magnitude }, [positions, frequencies]) => {
+            attention::rope_table(positions, frequencies, magnitude, shape)
+        }
+        (Op::Rope(style), [x, table]) => attention::rope(x, table, style),
+        (Op::PagedAttention { scale }, [queries, keys, values, positions, starts, pages]) => {
+            attention::paged([queries, keys, values], [positions, starts, pages], scale, shape)
+        }
+        _ => Err(error!(Invalid, "{op:?} does not take {} inputs", inputs.len())),
+    }
+}
+
+pub(super) fn set_rows(target: &Tensor, rows: &Array, indices: &Array) -> Result<()> {
+    let [width, limit, n2, n3] = target.shape();
+    let indices =
+        indices.values.iter().map(|&value| index(value, limit, "row")).collect::<Result<Vec<_>>>()?;
+    for (n, at) in indices.into_iter().enumerate() {
+        Array::from_fn([width, 1, n2, n3], |[i0, _, i2, i3]| rows.at([i0, n, i2, i3]))?
+            .write(&target.slice(1, at..at + 1)?)?;
+    }
+    Ok(())
+}
+
+fn binary(op: Binary, a: f64, b: f64) -> f64 {
+    match op {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a / b,
+    }
+}
+
+fn unary(op: Unary, x: f64) -> f64 {
+    match op {
+        Unary::Silu => x / (1.0 + (-x).exp()),
+    }
+}
