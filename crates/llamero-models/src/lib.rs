@@ -1,1 +1,3 @@
 //! Model families for llamero.
+
+pub mod checkpoint;
