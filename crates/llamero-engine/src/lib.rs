@@ -1,1 +1,3 @@
 //! Sequence state, batching and sampling for llamero.
+
+pub mod sampling;
