@@ -1,0 +1,58 @@
+//! What the operating system says about the processor and memory. All platform code lives here.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod other;
+
+#[cfg(target_os = "linux")]
+use linux as os;
+#[cfg(not(target_os = "linux"))]
+use other as os;
+
+/// The number of physical cores that this process may use, within its affinity mask and cgroup quota.
+pub fn default_threads() -> usize {
+    // The standard library counts logical processors, and applies the quota.
+    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+    os::physical_cores().unwrap_or(allowed).clamp(1, allowed)
+}
+
+/// The bytes that this process can still take without swapping or meeting a limit.
+///
+/// Page cache that can be reclaimed counts as available. On Linux, cgroup limits and `ulimit -v` apply.
+/// A mapped file uses up the latter, so ask after mapping the model.
+pub fn available_memory() -> Option<u64> {
+    os::available_memory()
+}
+
+/// The most bytes that this process has had resident, mapped files included.
+pub fn peak_memory() -> Option<u64> {
+    os::peak_memory()
+}
+
+/// The processor's model name, or its architecture where the system gives no name.
+pub fn cpu_name() -> String {
+    let name = os::cpu_name().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+    if name.is_empty() { std::env::consts::ARCH.to_owned() } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn peak_memory_counts_touched_pages() {
+        const SIZE: usize = 64 << 20;
+        let touched = std::hint::black_box(vec![1u8; SIZE]);
+        let peak = peak_memory().unwrap();
+        drop(touched);
+        // The upper bound catches kilobytes taken for bytes.
+        assert!((SIZE as u64..512 * SIZE as u64).contains(&peak), "{peak}");
+    }
+
+    #[test]
+    fn this_system_answers() {
+        assert!(available_memory().unwrap() > 1 << 20);
+        assert!(os::physical_cores().unwrap() >= default_threads());
+    }
+}
