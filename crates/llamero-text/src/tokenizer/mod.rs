@@ -1,0 +1,228 @@
+//! Text to token ids and back, by the rules of GGUF vocabularies.
+
+mod byte_level;
+mod merge;
+pub(crate) mod sentence_piece;
+mod special;
+mod split;
+mod strings;
+mod vocabulary;
+
+use std::fmt;
+
+use llamero_gguf::{Metadata, printable};
+
+use self::byte_level::ByteLevel;
+use self::sentence_piece::SentencePiece;
+use self::special::{Fragment, SpecialTokens};
+use self::strings::StringList;
+pub(crate) use self::vocabulary::TokenKind;
+use self::vocabulary::{Vocabulary, one_per_token};
+use crate::pre_tokenizers::PreTokenizer;
+use crate::{Error, Result, keys};
+
+/// How [`Tokenizer::encode`] treats special tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EncodeOptions {
+    /// Adds BOS and EOS where the vocabulary asks for them. Text that starts with BOS gets no second.
+    pub add_special: bool,
+    /// Reads the text of a control token, such as `<|im_end|>`, as that token.
+    pub parse_special: bool,
+}
+
+/// A model's vocabulary and the rules that go with it.
+pub struct Tokenizer {
+    vocabulary: Vocabulary,
+    algorithm: Algorithm,
+    specials: SpecialTokens,
+    pieces: StringList,
+    bos: Option<u32>,
+    eos: Option<u32>,
+    add_bos: bool,
+    add_eos: bool,
+    end_of_generation: Vec<u32>,
+}
+
+enum Algorithm {
+    ByteLevel(ByteLevel),
+    SentencePiece(SentencePiece),
+}
+
+impl Tokenizer {
+    /// Builds the tokenizer that a model's `tokenizer.ggml.*` keys describe.
+    pub fn from_metadata(metadata: &Metadata) -> Result<Self> {
+        let model: &str = metadata.required(keys::MODEL)?;
+        let tokens: &[String] = metadata.required(keys::TOKENS)?;
+        let vocabulary = Vocabulary::new(tokens, metadata)?;
+        let id = |key, default| token_id(metadata, key, default, tokens.len());
+
+        let (algorithm, default_bos, default_eos, add_bos) = match model {
+            keys::BYTE_LEVEL => {
+                let name =
+                    metadata.optional(keys::PRE)?.filter(|name: &&str| !name.is_empty()).unwrap_or("default");
+                let pre =
+                    PreTokenizer::named(name).ok_or_else(|| Error::UnknownPreTokenizer(printable(name)))?;
+                (
+                    Algorithm::ByteLevel(ByteLevel::new(pre, metadata.required(keys::MERGES)?)?),
+                    None,
+                    None,
+                    pre.add_bos,
+                )
+            }
+            keys::SENTENCE_PIECE => {
+                let scores = metadata.optional(keys::SCORES)?.unwrap_or_else(|| vec![0.0; tokens.len()]);
+                let scores = one_per_token(keys::SCORES, scores, tokens)?;
+                let add_space_prefix = metadata.optional(keys::ADD_SPACE_PREFIX)?.unwrap_or(true);
+                let algorithm =
+                    SentencePiece::new(&vocabulary, &scores, id(keys::UNKNOWN, Some(0))?, add_space_prefix);
+                (Algorithm::SentencePiece(algorithm), Some(1), Some(2), true)
+            }
+            other => return Err(Error::UnsupportedTokenizer(format!("model `{}`", printable(other)))),
+        };
+
+        let eos = id(keys::EOS, default_eos)?;
+        let mut end_of_generation = vocabulary.turn_ends.clone();
+        end_of_generation.extend([eos, id(keys::EOT, None)?, id(keys::EOM, None)?].into_iter().flatten());
+        end_of_generation.sort_unstable();
+        end_of_generation.dedup();
+
+        Ok(Self {
+            specials: SpecialTokens::new(tokens, &vocabulary.kinds, swallows_spaces(metadata)?),
+            pieces: algorithm.pieces(tokens, &vocabulary.kinds),
+            bos: id(keys::BOS, default_bos)?,
+            eos,
+            add_bos: metadata.optional(keys::ADD_BOS)?.unwrap_or(add_bos),
+            add_eos: metadata.optional(keys::ADD_EOS)?.unwrap_or(false),
+            end_of_generation,
+            vocabulary,
+            algorithm,
+        })
+    }
+
+    /// The ids of `text`. The work is linear in its length, times the logarithm of its longest word.
+    pub fn encode(&self, text: &str, options: EncodeOptions) -> Vec<u32> {
+        let mut ids = self.encode_with(text, |_| options.parse_special);
+        if options.add_special {
+            self.ensure_bos(&mut ids);
+            ids.extend(self.eos.filter(|_| self.add_eos));
+        }
+        ids
+    }
+
+    /// The text of a reply made of `ids`: control tokens are left out, a leading space is kept, and
+    /// bytes that are not UTF-8 become U+FFFD.
+    pub fn decode(&self, ids: &[u32]) -> String {
+        let bytes: Vec<u8> = ids.iter().flat_map(|&id| self.visible_piece(id)).copied().collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// The bytes that a token stands for, which may be part of a character. A control token gives
+    /// its name; an unused or out-of-range id gives nothing.
+    pub fn piece(&self, id: u32) -> &[u8] {
+        self.pieces.get(id)
+    }
+
+    /// The number of tokens.
+    #[expect(clippy::len_without_is_empty, reason = "an empty vocabulary does not load")]
+    pub fn len(&self) -> usize {
+        self.vocabulary.kinds.len()
+    }
+
+    /// The token that begins a text, if the vocabulary has one.
+    pub fn bos(&self) -> Option<u32> {
+        self.bos
+    }
+
+    /// The token that ends a text, if the vocabulary has one.
+    pub fn eos(&self) -> Option<u32> {
+        self.eos
+    }
+
+    /// Whether `id` structures a conversation instead of standing for text.
+    pub fn is_control(&self, id: u32) -> bool {
+        self.vocabulary.is_control(id)
+    }
+
+    /// Whether a reply ends at `id`.
+    pub fn is_end_of_generation(&self, id: u32) -> bool {
+        self.end_of_generation.contains(&id)
+    }
+
+    /// The tokens at which a reply ends, in ascending order.
+    pub fn end_of_generation(&self) -> &[u32] {
+        &self.end_of_generation
+    }
+
+    /// Encodes `text`, reading a control token wherever `allow_control` accepts its offset.
+    pub(crate) fn encode_with(&self, text: &str, allow_control: impl Fn(usize) -> bool) -> Vec<u32> {
+        let mut ids = Vec::new();
+        for fragment in self.specials.partition(text, allow_control) {
+            match (fragment, &self.algorithm) {
+                (Fragment::Token(id), _) => ids.push(id),
+                (Fragment::Text(range), Algorithm::ByteLevel(bpe)) => {
+                    bpe.encode(&self.vocabulary, &text[range], &mut ids)
+                }
+                (Fragment::Text(range), Algorithm::SentencePiece(bpe)) => {
+                    bpe.encode(&self.vocabulary, &text[range], &mut ids)
+                }
+            }
+        }
+        ids
+    }
+
+    pub(crate) fn ensure_bos(&self, ids: &mut Vec<u32>) {
+        if let Some(bos) = self.bos.filter(|bos| self.add_bos && ids.first() != Some(bos)) {
+            ids.insert(0, bos);
+        }
+    }
+
+    pub(crate) fn control_offsets(&self, text: &str) -> Vec<usize> {
+        self.specials.control_offsets(text)
+    }
+
+    pub(crate) fn visible_piece(&self, id: u32) -> &[u8] {
+        if self.is_control(id) { &[] } else { self.piece(id) }
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+impl Algorithm {
+    /// The bytes that each token stands for.
+    fn pieces(&self, tokens: &[String], kinds: &[TokenKind]) -> StringList {
+        let mut pieces = StringList::new();
+        for (spelling, kind) in tokens.iter().zip(kinds) {
+            pieces.push_with(|bytes| match (kind, self) {
+                (TokenKind::Unused, _) => {}
+                (TokenKind::Byte, _) => bytes.extend(sentence_piece::parse_byte(spelling)),
+                (TokenKind::Normal, Self::ByteLevel(_)) => byte_level::unspell(spelling, bytes),
+                (TokenKind::Normal, Self::SentencePiece(_)) => sentence_piece::unspell(spelling, bytes),
+                _ => bytes.extend_from_slice(spelling.as_bytes()),
+            });
+        }
+        pieces
+    }
+}
+
+/// The id under `key`, or else `default`. Converters write -1 for "none", so an id outside the
+/// vocabulary counts as absent.
+fn token_id(metadata: &Metadata, key: &str, default: Option<u32>, len: usize) -> Result<Option<u32>> {
+    let in_range = |id: &u32| (*id as usize) < len;
+    let stored = match metadata.optional::<i32>(key) {
+        Ok(Some(..0)) => None,
+        _ => metadata.optional(key)?,
+    };
+    Ok(stored.filter(in_range).or(default.filter(in_range)))
+}
+
+/// Phi-3's turn markers absorb the white space after them. GGUF has no key for that, so the
+/// convention is to go by the model's name.
+fn swallows_spaces(metadata: &Metadata) -> Result<impl Fn(&str) -> bool> {
+    let name = metadata.optional::<&str>("general.name")?.unwrap_or_default().to_lowercase();
+    let is_phi3 = name.contains("phi-3") || name.contains("phi3");
+    Ok(move |token: &str| is_phi3 && !matches!(token, "<unk>" | "<s>" | "<|endoftext|>"))
+}
