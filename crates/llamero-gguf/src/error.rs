@@ -74,7 +74,7 @@ pub enum FileProblem {
         /// The end of the part that was looked for.
         needed: u64,
     },
-    /// The content breaks a rule of its format. The text is already [`printable`].
+    /// The content breaks a rule of its format. The text is already [`printable()`].
     #[error("the file is damaged: {0}")]
     Damaged(String),
     /// A tensor has a type with no codec.

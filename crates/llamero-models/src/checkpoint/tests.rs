@@ -202,7 +202,7 @@ fn a_bad_folder_is_explained() {
         (no_weights(), "directory with no safetensors"),
     ];
     for (folder, words) in cases {
-        let message = folder.open().err().expect(words).to_string();
+        let message = folder.open().expect_err(words).to_string();
         assert!(message.contains(words), "{message:?} does not say {words:?}");
     }
 }
