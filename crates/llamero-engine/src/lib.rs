@@ -1,3 +1,16 @@
-//! Sequence state, batching and sampling for llamero.
+//! Sequence state, batching and sampling.
+//!
+//! This crate is internal to llamero: its API may change in any release.
 
+mod cache;
+mod engine;
+mod error;
+mod ledger;
+mod options;
+mod runner;
 pub mod sampling;
+
+pub use engine::{Chunk, Engine, Logits};
+pub use error::Error;
+pub use ledger::SequenceId;
+pub use options::Options;

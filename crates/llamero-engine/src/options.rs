@@ -1,0 +1,65 @@
+//! The sizes that an engine plans for.
+
+use llamero_models::Spec;
+use llamero_tensor::{DType, PAGE_TOKENS};
+
+use crate::Error;
+
+/// Positions and cells are `i32` on every device; this leaves room to spare.
+const MAX_CONTEXT: usize = 1 << 26;
+const MAX_SEQUENCES: usize = 1 << 12;
+
+/// The worst case that an [`Engine`](crate::Engine) reserves memory for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Tokens that the cache holds, shared by all sequences. One sequence may use them all.
+    pub context: usize,
+    /// Tokens in one step.
+    pub max_batch: usize,
+    /// Sequences that exist at once.
+    pub max_sequences: usize,
+    /// The type that keys are stored in.
+    pub key_type: DType,
+    /// The type that values are stored in.
+    pub value_type: DType,
+}
+
+impl Options {
+    /// One sequence of up to `context` tokens, with `f16` state.
+    pub fn new(context: usize) -> Self {
+        Self { context, max_batch: 512, max_sequences: 1, key_type: DType::F16, value_type: DType::F16 }
+    }
+
+    /// The bytes of state that one token takes in a model of these sizes.
+    pub fn state_bytes_per_token(&self, spec: &Spec) -> Result<usize, Error> {
+        let row = |dtype: DType, width: usize| {
+            let holds_reals = dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
+            let bytes = dtype.row_bytes(width).filter(|_| holds_reals);
+            bytes
+                .ok_or_else(|| Error::Invalid(format!("heads of {width} values cannot be stored as {dtype}")))
+        };
+        spec.layers.iter().try_fold(0, |sum, layer| {
+            Ok(sum
+                + layer.kv_heads
+                    * (row(self.key_type, layer.key_width)? + row(self.value_type, layer.value_width)?))
+        })
+    }
+
+    /// Pages in the cache. Each further sequence can leave one page partly used.
+    pub(crate) fn pages(&self) -> usize {
+        self.context.div_ceil(PAGE_TOKENS) + self.max_sequences - 1
+    }
+
+    pub(crate) fn validate(&self, spec: &Spec) -> Result<(), Error> {
+        for (what, value, limit) in [
+            ("the context", self.context, MAX_CONTEXT),
+            ("the batch size", self.max_batch, MAX_CONTEXT),
+            ("the number of sequences", self.max_sequences, MAX_SEQUENCES),
+        ] {
+            if !(1..=limit).contains(&value) {
+                return Err(Error::Invalid(format!("{what} must be between 1 and {limit}, not {value}")));
+            }
+        }
+        self.state_bytes_per_token(spec).map(drop)
+    }
+}
