@@ -21,7 +21,7 @@ impl PreTokenizer {
         TABLE.iter().find(|pre| pre.names.contains(&name))
     }
 
-    /// The row with these patterns, and of two such rows the one that agrees on `ignore_merges`.
+    /// The first row with these patterns, preferring one that agrees on `ignore_merges`.
     pub fn with_patterns(patterns: &[String], ignore_merges: bool) -> Option<&'static Self> {
         TABLE
             .iter()
@@ -45,15 +45,16 @@ const TABLE: &[PreTokenizer] = &[
         &[DIGIT, GPT2],
     ),
     PreTokenizer {
-        names: &["llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "pixtral", "midm-2.0", "lfm2"],
+        names: &["llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "midm-2.0", "lfm2"],
         patterns: &[LLAMA3],
         ignore_merges: true,
         add_bos: true,
     },
-    PreTokenizer::new(&["smaug-bpe", "dbrx", "glm4", "chatglm-bpe"], &[LLAMA3]),
+    PreTokenizer { names: &["glm4"], patterns: &[LLAMA3], ignore_merges: true, add_bos: false },
+    PreTokenizer::new(&["smaug-bpe", "dbrx", "chatglm-bpe"], &[LLAMA3]),
     PreTokenizer::new(&["qwen2", "deepseek-r1-qwen", "stablelm2", "megrez", "hunyuan"], &[QWEN2]),
     PreTokenizer::new(&["qwen35"], &[QWEN35]),
-    PreTokenizer { names: &["tekken"], patterns: &[TEKKEN], ignore_merges: true, add_bos: true },
+    PreTokenizer { names: &["tekken", "pixtral"], patterns: &[TEKKEN], ignore_merges: true, add_bos: true },
     PreTokenizer::new(&["gpt-4o", "llama4"], &[GPT4O]),
     PreTokenizer::new(&["falcon"], &[PUNCTUATION, GPT2, THREE_DIGITS]),
     PreTokenizer::new(

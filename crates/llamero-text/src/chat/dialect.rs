@@ -6,9 +6,6 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{ValueKind, from_args};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value};
 
-/// Bounds the work of one rendering, since a template comes with a downloaded file.
-const FUEL: u64 = 10_000_000;
-
 /// The reason that a template gave to `raise_exception`.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -19,7 +16,6 @@ pub(super) fn compile(name: &'static str, source: &str) -> Result<Environment<'s
     let mut jinja = Environment::new();
     jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
-    jinja.set_fuel(Some(FUEL));
     jinja.set_unknown_method_callback(python_method);
     jinja.add_filter("tojson", super::json::tojson);
     jinja.add_function("raise_exception", raise_exception);

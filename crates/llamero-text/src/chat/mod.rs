@@ -76,21 +76,31 @@ impl ChatTemplate {
     /// Like [`Self::render`], given all of the template's variables: `messages` of any shape,
     /// `add_generation_prompt`, `tools` and whatever else it reads.
     pub fn render_variables(&self, variables: &Map<String, Json>) -> Result<String> {
-        self.run(convert_map(variables, &str::to_owned))
+        self.run(variables, &str::to_owned)
     }
 
     /// Like [`Self::encode`], given all of the template's variables. Every string in them is text.
     pub fn encode_variables(&self, tokenizer: &Tokenizer, variables: &Map<String, Json>) -> Result<Vec<u32>> {
-        let marked = self.run(convert_map(variables, &|text| shield::mark(tokenizer, text)))?;
+        let marked = self.run(variables, &|text| shield::mark(tokenizer, text))?;
         let (prompt, shielded) = shield::unmark(&marked);
         let mut ids = tokenizer.encode_with(&prompt, |offset| shielded.binary_search(&offset).is_err());
         tokenizer.ensure_bos(&mut ids);
         Ok(ids)
     }
 
-    fn run(&self, variables: Value) -> Result<String> {
-        self.jinja.get_template(NAME).and_then(|template| template.render(variables)).map_err(template_error)
+    fn run(&self, variables: &Map<String, Json>, text: &impl Fn(&str) -> String) -> Result<String> {
+        let mut jinja = self.jinja.clone();
+        jinja.set_fuel(Some(fuel(variables.get("messages").and_then(Json::as_array).map_or(0, Vec::len))));
+        let variables = convert_map(variables, text);
+        jinja.get_template(NAME).and_then(|template| template.render(variables)).map_err(template_error)
     }
+}
+
+/// Bounds the work of one rendering, since a template comes with a downloaded file. Some real ones
+/// scan the whole conversation for each message.
+fn fuel(messages: usize) -> u64 {
+    let counted = messages.min(4096) as u64;
+    10_000_000 + 32 * counted * counted
 }
 
 fn variables(messages: &[Message], add_generation_prompt: bool) -> Map<String, Json> {

@@ -12,11 +12,15 @@ use crate::{Error, Result};
 /// which [`Stage::find`] does by hand so that a finite automaton can do the rest.
 const SPACES: &str = r"|\s+(?!\S)|\s+";
 
-/// Where GGUF's reading of a published pattern departs from it: only ASCII letters have a case.
-const ASCII_CASE: [(&str, &str); 3] = [
+/// Where llama.cpp, whose ids we give, reads a published pattern differently.
+const REWRITES: &[(&str, &str)] = &[
+    // Only ASCII letters have a case.
     ("(?i:", "(?i-u:"),
     (r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{L}\p{M}--a-z]"),
     (r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]", r"[\p{L}\p{M}--A-Z]"),
+    // A range of other characters never includes white space.
+    ("-\u{D7FF}]", "-\u{D7FF}--\\s]"),
+    ("-\u{3002}]", "-\u{3002}--\\s]"),
 ];
 
 pub(super) struct Splitter {
@@ -45,7 +49,7 @@ struct Stage(Regex);
 
 impl Stage {
     fn new(published: &str) -> Result<Self> {
-        let pattern = ASCII_CASE.iter().fold(published.to_owned(), |text, (from, to)| text.replace(from, to));
+        let pattern = REWRITES.iter().fold(published.to_owned(), |text, (from, to)| text.replace(from, to));
         let regex = match pattern.strip_suffix(SPACES) {
             Some(words) => Regex::new_many(&[words, r"\s+"]),
             None => Regex::new(&pattern),

@@ -1,0 +1,7 @@
+//! The crate against other implementations' results, which `scripts/fixtures` records.
+#![cfg(test)]
+
+mod chat;
+mod fixtures;
+mod hub;
+mod tokenizer;
