@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::{Buffer, BufferType, Location, Op, Result, SharedBytes, Tensor, error::error};
 
+pub use crate::adapter::{SingleCopies, SingleCopy, batched};
 pub use crate::error::try_vec;
 pub use crate::host::{HostBytes, HostMemory, host_buffer_type};
 pub use crate::layout::Layout;

@@ -5,6 +5,7 @@
 //! Work goes through four stages: ops on [`Tensor`]s describe it, a [`Graph`] flattens it, a [`Scheduler`]
 //! places it and plans its memory, and the resulting [`Plan`] runs it any number of times.
 
+mod adapter;
 pub mod backend;
 mod buffer;
 pub mod conformance;
@@ -13,6 +14,7 @@ mod error;
 mod graph;
 mod host;
 mod layout;
+pub mod mock;
 mod op;
 mod ops;
 mod reference;

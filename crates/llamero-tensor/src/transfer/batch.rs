@@ -114,7 +114,7 @@ impl Batch {
         let mut groups: Vec<(_, Vec<_>)> = Vec::new();
         for piece in pieces {
             let buffer = &self.buffers[side(piece)];
-            match groups.iter_mut().find(|(buffer_type, _)| buffer.is_of(*buffer_type)) {
+            match groups.iter_mut().find(|(buffer_type, _)| buffer.is_of(buffer_type)) {
                 Some((_, group)) => group.push(*piece),
                 None => groups.push((buffer.buffer_type(), vec![*piece])),
             }
