@@ -111,7 +111,7 @@ impl Batch {
         pieces: &[Piece],
         side: impl Fn(&Piece) -> usize,
     ) -> Vec<(&Arc<dyn BufferType>, Vec<Piece>)> {
-        let mut groups: Vec<(_, Vec<_>)> = Vec::new();
+        let mut groups: Vec<(&Arc<dyn BufferType>, Vec<_>)> = Vec::new();
         for piece in pieces {
             let buffer = &self.buffers[side(piece)];
             match groups.iter_mut().find(|(buffer_type, _)| buffer.is_of(buffer_type)) {
