@@ -1,5 +1,6 @@
 //! What a back end implements, and what it is given.
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,13 +10,14 @@ pub use crate::adapter::{SingleCopies, SingleCopy, batched};
 pub use crate::error::try_vec;
 pub use crate::host::{HostBytes, HostMemory, host_buffer_type};
 pub use crate::layout::Layout;
+pub use crate::reference::convert;
 
 /// Something that runs graphs.
 pub trait Backend: Send + Sync + 'static {
     /// The hardware behind this back end.
     fn device(&self) -> &Device;
 
-    /// The memory that it computes in.
+    /// The memory that it computes in. Types are told apart by address, so every call returns the same one.
     fn buffer_type(&self) -> Arc<dyn BufferType>;
 
     /// Whether it can run `node`. Other nodes go to another back end.
@@ -43,6 +45,12 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Prepares `steps`, as cut by [`Backend::fuse`], to run over the given memory.
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>>;
+}
+
+impl fmt::Debug for dyn Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Backend({})", self.device().name)
+    }
 }
 
 /// Steps bound to memory, ready to run any number of times.

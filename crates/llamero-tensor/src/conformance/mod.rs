@@ -1,6 +1,7 @@
 //! One suite for every back end: each op against the [`Reference`], and each transfer against a byte array.
 
 mod fixture;
+mod general_ops;
 mod model_ops;
 mod transfers;
 
@@ -43,6 +44,7 @@ pub fn run(backend: Arc<dyn Backend>) -> Report {
     let mut suite = Suite { backend, report: Report::default() };
     transfers::run(&mut suite);
     model_ops::run(&mut suite);
+    general_ops::run(&mut suite);
     suite.report
 }
 
@@ -65,8 +67,16 @@ impl Suite {
         build: impl Fn(&mut Fixture) -> Result<Tensor>,
     ) {
         let outcome = compute(self.backend.clone(), &build).and_then(|actual| {
-            Ok(mismatch(&actual, &compute(Arc::new(Reference::new()), &build)?, tolerance))
+            let expected = compute(Arc::new(Reference::new()), &build)?;
+            Ok(mismatch(&actual.to_f32()?, &expected.to_f32()?, tolerance))
         });
+        self.record(name, outcome);
+    }
+
+    /// Checks that the result has the reference's bytes, except that any NaN stands for any other.
+    fn check_exactly(&mut self, name: impl fmt::Display, build: impl Fn(&mut Fixture) -> Result<Tensor>) {
+        let outcome = compute(self.backend.clone(), &build)
+            .and_then(|actual| differing_block(&actual, &compute(Arc::new(Reference::new()), &build)?));
         self.record(name, outcome);
     }
 
@@ -98,10 +108,22 @@ impl Suite {
     }
 }
 
-fn compute(backend: Arc<dyn Backend>, build: impl Fn(&mut Fixture) -> Result<Tensor>) -> Result<Vec<f32>> {
+fn compute(backend: Arc<dyn Backend>, build: impl Fn(&mut Fixture) -> Result<Tensor>) -> Result<Tensor> {
     let result = build(&mut Fixture::new(backend.clone()))?;
     Scheduler::new([backend]).compute(&Graph::new([&result])?)?;
-    result.to_f32()
+    Ok(result)
+}
+
+fn differing_block(actual: &Tensor, expected: &Tensor) -> Result<Option<String>> {
+    let blocks = |tensor: &Tensor| -> Result<Vec<Option<Vec<u8>>>> {
+        let (dtype, mut bytes) = (tensor.dtype(), vec![0; tensor.byte_len()]);
+        tensor.get_bytes(0, &mut bytes)?;
+        let firsts = tensor.to_f32()?.into_iter().step_by(dtype.block_len());
+        let blocks = bytes.chunks(dtype.block_bytes()).zip(firsts);
+        Ok(blocks.map(|(block, first)| (!first.is_nan()).then(|| block.to_vec())).collect())
+    };
+    let mut pairs = blocks(actual)?.into_iter().zip(blocks(expected)?).enumerate();
+    Ok(pairs.find(|(_, (a, e))| a != e).map(|(at, (a, e))| format!("block {at} is {a:02x?}, not {e:02x?}")))
 }
 
 fn mismatch(actual: &[f32], expected: &[f32], tolerance: f32) -> Option<String> {

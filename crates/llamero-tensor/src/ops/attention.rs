@@ -1,7 +1,7 @@
-//! Rotary embeddings, and attention over paged state.
+//! Rotary embeddings, and attention over plain tensors and over paged state.
 
-use crate::error::ensure;
-use crate::{DType, Op, PAGE_TOKENS, Result, RopeStyle, Tensor};
+use crate::error::{ensure, try_vec};
+use crate::{Buffer, DType, Op, PAGE_TOKENS, Result, RopeStyle, Tensor};
 
 /// Tells [`Tensor::paged_attention`] what each token attends to. All three are i32 vectors.
 ///
@@ -43,10 +43,47 @@ impl Tensor {
         )
     }
 
+    /// [`Tensor::rope`] in one call: rotates the first `rotated` values of each head by its token's i32 position.
+    /// Pair `i` has the frequency `base ^ (-2i / rotated)`; the usual base is 10,000.
+    pub fn rope_at(&self, positions: &Self, rotated: usize, style: RopeStyle, base: f32) -> Result<Self> {
+        let [width, _, tokens, _] = self.shape();
+        let fits = rotated.is_multiple_of(2) && (2..=width).contains(&rotated);
+        ensure!(fits, Invalid, "cannot rotate {rotated} values of each head of {self}");
+        ensure!(base > 0.0 && base.is_finite(), Invalid, "a rotary base cannot be {base}");
+        positions.ensure_vector(DType::I32, tokens, "positions")?;
+        // Positions magnify any error in a frequency, so the host computes them, alike for every back end.
+        let mut frequencies = try_vec::<f32>(rotated / 2)?;
+        for (i, frequency) in frequencies.iter_mut().enumerate() {
+            *frequency = f64::from(base).powf(-2.0 * i as f64 / rotated as f64) as f32;
+        }
+        let frequencies = Self::in_buffer(&Buffer::from_vec(frequencies), 0, DType::F32, &[rotated / 2])?;
+        self.rope(&positions.rope_table(&frequencies, 1.0)?, style)
+    }
+
+    /// Attention of these `[width, tokens, heads, batch]` queries over `[width, cells, kv_heads, batch]` keys and
+    /// `[value_width, cells, kv_heads, batch]` values, of any float or quantized type. Gives f32
+    /// `[value_width, heads, tokens, batch]`.
+    ///
+    /// Each key head serves an equal run of query heads. `scale` and the `[cells, tokens]` `mask` are those of
+    /// [`Tensor::softmax`]. All scores are held in memory at once, unlike in [`Tensor::paged_attention`].
+    pub fn attention(&self, keys: &Self, values: &Self, mask: Option<&Self>, scale: f32) -> Result<Self> {
+        let ([width, _, heads, batch], [key_width, _, kv_heads, kv_batch]) = (self.shape(), keys.shape());
+        let fits = key_width == width
+            && values.shape()[1..] == keys.shape()[1..]
+            && heads.is_multiple_of(kv_heads)
+            && batch.is_multiple_of(kv_batch);
+        ensure!(fits, Invalid, "{self} cannot attend to {keys} and {values}");
+        let weights = keys.matmul(self)?.softmax(scale, mask)?;
+        values.columns()?.matmul(&weights)?.permute([0, 2, 1, 3])?.contiguous()
+    }
+
     /// Causal attention of these `[width, heads, tokens]` queries over `[width, cells, kv_heads]` keys and values
-    /// of any type, held in pages of [`PAGE_TOKENS`] cells. Tokens may belong to different sequences.
+    /// of any float or quantized type, held in pages of [`PAGE_TOKENS`] cells. Tokens may belong to different
+    /// sequences.
     pub fn paged_attention(&self, keys: &Self, values: &Self, table: &PageTable, scale: f32) -> Result<Self> {
         self.ensure_dtype(DType::F32, "queries")?;
+        keys.ensure_weights("keys")?;
+        values.ensure_weights("values")?;
         let ([width, heads, tokens, rest], [_, cells, kv_heads, _]) = (self.shape(), keys.shape());
         let value_width = values.shape()[0];
         let fits = rest == 1

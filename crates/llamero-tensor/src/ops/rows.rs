@@ -4,7 +4,8 @@ use crate::error::ensure;
 use crate::{DType, Op, Result, Tensor};
 
 impl Tensor {
-    /// The rows that i32 `indices` name, as f32: `[K, R, A, B]` and `[N, A, B]` give `[K, N, A, B]`.
+    /// The rows that i32 `indices` name: `[K, R, A, B]` and `[N, A, B]` give `[K, N, A, B]`. They are i32 if this
+    /// tensor is, else f32.
     pub fn get_rows(&self, indices: &Self) -> Result<Self> {
         indices.ensure_dtype(DType::I32, "row indices")?;
         let ([k, _, a, b], [n, index_a, index_b, rest]) = (self.shape(), indices.shape());
@@ -12,7 +13,7 @@ impl Tensor {
         Self::from_op(
             Op::GetRows,
             &[&self.with_dense_rows()?, &indices.with_dense_rows()?],
-            DType::F32,
+            if self.dtype() == DType::I32 { DType::I32 } else { DType::F32 },
             &[k, n, a, b],
         )
     }

@@ -1,5 +1,6 @@
 //! The dense `f64` arrays that the reference computes with.
 
+use super::convert;
 use crate::backend::try_vec;
 use crate::error::error;
 use crate::{DType, Result, Tensor};
@@ -19,10 +20,9 @@ impl Array {
     }
 
     pub fn write(&self, tensor: &Tensor) -> Result<()> {
-        match tensor.dtype() {
-            DType::I32 => tensor.set(&self.values.iter().map(|&value| value as i32).collect::<Vec<_>>()),
-            _ => tensor.set_from_f32(&self.values.iter().map(|&value| value as f32).collect::<Vec<_>>()),
-        }
+        let mut bytes = try_vec(tensor.byte_len())?;
+        convert(DType::F64, bytemuck::cast_slice(&self.values), tensor.dtype(), &mut bytes)?;
+        tensor.set_bytes(0, &bytes)
     }
 
     /// The array whose value at each index is `value(index)`.

@@ -1,6 +1,7 @@
 //! The definitions of rotary embeddings and attention.
 
 use super::array::{Array, dot, index};
+use super::rows::softmax;
 use crate::{PAGE_TOKENS, Result, RopeStyle};
 
 pub(super) fn rope_table(
@@ -55,11 +56,4 @@ pub(super) fn paged(
             .map(|i| rows.iter().zip(&weights).map(|(&row, w)| w * values.row(row)[i]).sum())
             .collect())
     })
-}
-
-pub(super) fn softmax(mut scores: Vec<f64>) -> Vec<f64> {
-    let max = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    scores.iter_mut().for_each(|score| *score = (*score - max).exp());
-    let sum: f64 = scores.iter().sum();
-    scores.into_iter().map(|score| score / sum).collect()
 }

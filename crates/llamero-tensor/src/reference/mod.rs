@@ -2,13 +2,19 @@
 
 mod array;
 mod attention;
+mod convert;
+mod elementwise;
 mod ops;
+mod rows;
+mod verbatim;
+mod window;
 
 use std::sync::Arc;
 
 use crate::backend::{Bindings, Layout, Node, Program, host_buffer_type};
 use crate::{Backend, Buffer, BufferType, Device, DeviceKind, Op, Result, Tensor};
 use array::Array;
+pub use convert::convert;
 
 /// A slow back end that is plainly correct.
 #[derive(Debug)]
@@ -75,8 +81,9 @@ impl Program for Interpreter {
     fn run(&mut self) -> Result<()> {
         for BoundNode { op, inputs, output } in &self.0 {
             match (op, &inputs[..]) {
-                // Quantizing decoded blocks again would change them.
-                (Op::Copy, [source]) if source.dtype() == output.dtype() => output.copy_from(source)?,
+                (Op::Copy, [source]) => verbatim::copy(source, output)?,
+                (Op::Concat { dim }, [first, second]) => verbatim::concat(first, second, *dim, output)?,
+                (Op::Pad { before }, [source]) => verbatim::pad(source, *before, output)?,
                 (Op::SetRows, [rows, indices]) => {
                     ops::set_rows(output, &Array::read(rows)?, &Array::read(indices)?)?
                 }

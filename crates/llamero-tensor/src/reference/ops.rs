@@ -1,13 +1,17 @@
 //! The definition of each op.
 
 use super::array::{Array, dot, index};
-use super::attention;
+use super::elementwise::{binary, unary};
+use super::{attention, rows, window};
 use crate::error::error;
-use crate::{Binary, Op, Result, Tensor, Unary};
+use crate::{Op, Result, Tensor};
 
 pub(super) fn evaluate(op: Op, inputs: &[Array], shape: [usize; 4]) -> Result<Array> {
     match (op, inputs) {
-        (Op::Copy, [x]) => Array::from_fn(shape, |i| x.at(i)),
+        (Op::Unary(op), [x]) => Array::from_fn(shape, |i| unary(op, x.at(i))),
+        (Op::CausalMask { past, fill }, [x]) => {
+            Array::from_fn(shape, |i| if i[0] > past + i[1] { f64::from(fill) } else { x.at(i) })
+        }
         (Op::Binary(op), [a, b]) => Array::from_fn(shape, |i| binary(op, a.at(i), b.at(i))),
         (Op::Gated(activation), [gate, up]) => {
             Array::from_fn(shape, |i| unary(activation, gate.at(i)) * up.at(i))
@@ -17,6 +21,22 @@ pub(super) fn evaluate(op: Op, inputs: &[Array], shape: [usize; 4]) -> Result<Ar
             let rms = (dot(row, row) / row.len() as f64 + f64::from(epsilon)).sqrt();
             Ok((0..row.len()).map(|k| row[k] / rms * weight.first().map_or(1.0, |w| w.values[k])).collect())
         }),
+        (Op::LayerNorm { epsilon }, [x]) => {
+            Array::from_rows(shape, |i| Ok(rows::layer_norm(x.row(i), epsilon.into())))
+        }
+        (Op::L2Norm { epsilon }, [x]) => {
+            Array::from_rows(shape, |i| Ok(rows::l2_norm(x.row(i), epsilon.into())))
+        }
+        (Op::Softmax { scale }, [x, mask @ ..]) => Array::from_rows(shape, |i| {
+            let score = |k: usize| x.row(i)[k] * f64::from(scale) + mask.first().map_or(0.0, |m| m.row(i)[k]);
+            Ok(rows::softmax((0..shape[0]).map(score).collect()))
+        }),
+        (Op::Reduce(op), [x]) => Array::from_rows(shape, |i| Ok(vec![rows::reduce(op, x.row(i))])),
+        (Op::Argsort(order), [x]) => {
+            Array::from_rows(shape, |i| Ok(rows::argsort(x.row(i), order, shape[0])))
+        }
+        (Op::Unfold { size, sliding }, [x]) => window::unfold(x, size, sliding, shape),
+        (Op::Pool { pooling, size, sliding }, [x]) => window::pool(x, pooling, size, sliding, shape),
         (Op::MatMul, [matrix, x]) => Array::from_fn(shape, |[m, n, i2, i3]| {
             let served = |dim: usize| shape[dim] / matrix.shape[dim];
             dot(matrix.row([m, i2 / served(2), i3 / served(3)]), x.row([n, i2, i3]))
@@ -44,19 +64,4 @@ pub(super) fn set_rows(target: &Tensor, rows: &Array, indices: &Array) -> Result
             .write(&target.slice(1, at..at + 1)?)?;
     }
     Ok(())
-}
-
-fn binary(op: Binary, a: f64, b: f64) -> f64 {
-    match op {
-        Binary::Add => a + b,
-        Binary::Sub => a - b,
-        Binary::Mul => a * b,
-        Binary::Div => a / b,
-    }
-}
-
-fn unary(op: Unary, x: f64) -> f64 {
-    match op {
-        Unary::Silu => x / (1.0 + (-x).exp()),
-    }
 }
