@@ -1,0 +1,18 @@
+//! Assembles the back ends. No other file names one.
+
+use std::sync::Arc;
+
+use llamero_tensor::Backend;
+
+use crate::Result;
+
+/// A back end, and the name of the kernels that it chose.
+pub(crate) struct Compute {
+    pub backend: Arc<dyn Backend>,
+    pub kernels: String,
+}
+
+/// The CPU. Weights loaded through one of these run on any other, whatever its number of threads.
+pub(crate) fn cpu(_threads: usize, _keep_packed: bool) -> Result<Compute> {
+    Ok(Compute { backend: Arc::new(llamero_tensor::Reference::new()), kernels: "reference".to_owned() })
+}

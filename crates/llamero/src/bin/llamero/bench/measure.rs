@@ -1,0 +1,101 @@
+//! Times one test. It goes through `Session::evaluate` with logits, as a reply does.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use llamero::{Chunk, Logits, Model, Sequence, Session};
+
+use crate::failure::Result;
+use crate::flags;
+
+/// The first step packs the weights and plans the graph. The others let the threads settle.
+const WARM_UP_STEPS: usize = 4;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// All tokens at once, with logits for the last.
+    #[default]
+    Prompt,
+    /// One token at a time, with logits for each.
+    Generation,
+}
+
+/// One combination of the flags' values.
+#[derive(Clone, Copy, Default)]
+pub struct Test {
+    pub phase: Phase,
+    /// For each sequence, as is `depth`.
+    pub tokens: usize,
+    pub depth: usize,
+    pub sequences: usize,
+    pub threads: i64,
+    pub batch_size: usize,
+    pub ubatch_size: usize,
+}
+
+pub struct Measurement {
+    pub times: Vec<Duration>,
+    pub threads: usize,
+    pub kernels: String,
+}
+
+impl Test {
+    pub fn measure(&self, model: &Model, repetitions: usize) -> Result<Measurement> {
+        let options = flags::session_options(self.threads, self.batch_size, self.ubatch_size)
+            .context(self.depth.saturating_add(self.tokens).saturating_mul(self.sequences))
+            .max_sequences(self.sequences);
+        let mut session = Session::with_options(model, &options)?;
+        let sequences = (0..self.sequences).map(|_| session.add_sequence()).collect::<Result<_, _>>()?;
+        let mut load = Load { session, sequences, random: fastrand::Rng::with_seed(0) };
+
+        // Each sequence is filled by itself: forks would share their state, and read less memory.
+        load.time(self.depth, self.depth.max(1))?;
+        let (step, warm_up) = match self.phase {
+            Phase::Prompt => (self.tokens, self.tokens),
+            Phase::Generation => (1, self.tokens.min(WARM_UP_STEPS)),
+        };
+        load.time(warm_up, step)?;
+        let mut times = Vec::new();
+        for _ in 0..repetitions {
+            load.rewind(self.depth)?;
+            times.push(load.time(self.tokens, step)?);
+        }
+        Ok(Measurement {
+            times,
+            threads: load.session.threads(),
+            kernels: load.session.cpu_kernels().to_owned(),
+        })
+    }
+}
+
+/// Sequences that are fed random tokens.
+struct Load {
+    session: Session,
+    sequences: Vec<Sequence>,
+    random: fastrand::Rng,
+}
+
+impl Load {
+    /// Appends `count` tokens to every sequence, `step` at a time, and returns how long that took.
+    fn time(&mut self, count: usize, step: usize) -> Result<Duration> {
+        let (vocabulary, width) = (self.session.model().vocabulary_size(), self.sequences.len());
+        let tokens = Vec::from_iter((0..count * width).map(|_| self.random.usize(..vocabulary) as u32));
+        let start = Instant::now();
+        for batch in tokens.chunks(step * width) {
+            let parts = self.sequences.iter().zip(batch.chunks(step));
+            let chunks =
+                Vec::from_iter(parts.map(|(&sequence, part)| Chunk::new(sequence, part, Logits::Last)));
+            self.session.evaluate(&chunks, |_, logits| {
+                black_box(logits);
+            })?;
+        }
+        Ok(start.elapsed())
+    }
+
+    fn rewind(&mut self, len: usize) -> Result<()> {
+        for &sequence in &self.sequences {
+            self.session.rewind(sequence, len)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! `llamero bench`: the speed of reading prompts and of generating, with llama-bench's flags and fields.
+
+mod measure;
+mod report;
+
+use std::path::PathBuf;
+
+use llamero::{DType, Model};
+
+use self::measure::{Phase, Test};
+use self::report::{Format, Report, Row};
+use crate::download;
+use crate::failure::{Failure, Result};
+use crate::flags::{self, GpuLayers, positive};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo"]).required(true).multiple(true))]
+#[command(after_help = "A LIST is values separated by commas. Every combination is measured.")]
+pub struct Args {
+    /// GGUF files or Hugging Face folders
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
+    model: Vec<PathBuf>,
+    /// Models on the Hugging Face hub, as OWNER/REPO or OWNER/REPO:QUANT
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    hf_repo: Vec<String>,
+    /// A GGUF file of the repository, in place of QUANT
+    #[arg(long, value_name = "FILE", requires = "hf_repo")]
+    hf_file: Option<String>,
+    /// Tokens of a prompt to read; 0 drops the test
+    #[arg(short = 'p', long, value_name = "LIST", value_delimiter = ',', default_value = "512")]
+    n_prompt: Vec<usize>,
+    /// Tokens to generate; 0 drops the test
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "128")]
+    n_gen: Vec<usize>,
+    /// Tokens that each sequence holds before the test
+    #[arg(short = 'd', long, value_name = "LIST", value_delimiter = ',', default_value = "0")]
+    n_depth: Vec<usize>,
+    /// Sequences that run at once; the rate is their total
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "1", value_parser = positive)]
+    parallel: Vec<usize>,
+    /// Threads; -1 is one for each core
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "-1")]
+    threads: Vec<i64>,
+    /// An upper limit on -ub
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = positive)]
+    #[arg(default_values_t = [flags::BATCH_SIZE])]
+    batch_size: Vec<usize>,
+    /// Tokens in one pass through the model
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = positive)]
+    #[arg(default_values_t = [flags::UBATCH_SIZE])]
+    ubatch_size: Vec<usize>,
+    /// Layers to run on a GPU. This build has only the CPU
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    n_gpu_layers: Vec<GpuLayers>,
+    /// Whether to map the file
+    #[arg(long, value_name = "0|1", default_value = "1", action = clap::ArgAction::Set)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    mmap: bool,
+    /// Quantize floating-point weights while loading
+    #[arg(long, value_name = "TYPE")]
+    quant: Option<DType>,
+    /// Timed runs of each test
+    #[arg(short, long, value_name = "N", default_value_t = 5, value_parser = positive)]
+    repetitions: usize,
+    /// The format of the results
+    #[arg(short, long, value_name = "FORMAT", default_value = "md")]
+    output: Format,
+}
+
+pub fn execute(args: &Args) -> Result<()> {
+    let tests = args.tests();
+    if tests.is_empty() {
+        return Err(Failure::new("there is nothing to measure, because -p and -n are both 0"));
+    }
+    flags::warn_of_gpu_layers(&args.n_gpu_layers);
+    let mut report = Report::new(args.output);
+    let measured = args.models()?.iter().try_for_each(|(name, path)| {
+        let model = Model::open_with(path, &flags::model_options(args.mmap, args.quant))?;
+        tests.iter().try_for_each(|test| {
+            let measurement = test.measure(&model, args.repetitions)?;
+            report.add(&Row { name, model: &model, mmap: args.mmap, test, measurement })
+        })
+    });
+    // The rows before a failure are still a whole document.
+    measured.and(report.finish())
+}
+
+impl Args {
+    /// Each model's name as it was given, and its path.
+    fn models(&self) -> Result<Vec<(String, PathBuf)>> {
+        let local = self.model.iter().map(|path| Ok((path.display().to_string(), path.clone())));
+        let fetch = |name: &String| Ok((name.clone(), download::fetch(name, self.hf_file.as_deref())?));
+        local.chain(self.hf_repo.iter().map(fetch)).collect()
+    }
+
+    fn tests(&self) -> Vec<Test> {
+        let prompts = self.n_prompt.iter().map(|&tokens| (Phase::Prompt, tokens));
+        let generations = self.n_gen.iter().map(|&tokens| (Phase::Generation, tokens));
+        let phases = Vec::from_iter(prompts.chain(generations).filter(|&(_, tokens)| tokens > 0));
+
+        let tests = vary(&[Test::default()], &self.batch_size, |test, size| test.batch_size = size);
+        let tests = vary(&tests, &self.ubatch_size, |test, size| test.ubatch_size = size);
+        let tests = vary(&tests, &self.threads, |test, threads| test.threads = threads);
+        let tests = vary(&tests, &self.parallel, |test, sequences| test.sequences = sequences);
+        let tests = vary(&tests, &self.n_depth, |test, depth| test.depth = depth);
+        vary(&tests, &phases, |test, phase| (test.phase, test.tokens) = phase)
+    }
+}
+
+/// Each of `tests` with each of `values`.
+fn vary<T: Copy>(tests: &[Test], values: &[T], set: impl Fn(&mut Test, T)) -> Vec<Test> {
+    let mut varied = Vec::new();
+    for mut test in tests.iter().copied() {
+        for &value in values {
+            set(&mut test, value);
+            varied.push(test);
+        }
+    }
+    varied
+}

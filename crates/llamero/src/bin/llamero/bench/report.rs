@@ -1,0 +1,169 @@
+//! Prints results as they come, in one of llama-bench's formats.
+
+use std::path::Path;
+
+use llamero::Model;
+use serde_json::{Value, json};
+
+use super::measure::{Measurement, Phase, Test};
+use crate::console;
+use crate::failure::Result;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Md,
+    Csv,
+    Json,
+    Jsonl,
+}
+
+/// The result of one test.
+pub struct Row<'a> {
+    pub name: &'a str,
+    pub model: &'a Model,
+    pub mmap: bool,
+    pub test: &'a Test,
+    pub measurement: Measurement,
+}
+
+pub struct Report {
+    format: Format,
+    started: bool,
+}
+
+impl Report {
+    pub fn new(format: Format) -> Self {
+        Self { format, started: false }
+    }
+
+    pub fn add(&mut self, row: &Row<'_>) -> Result<()> {
+        let first = !std::mem::replace(&mut self.started, true);
+        let object = || Value::from_iter(row.fields());
+        console::print(match self.format {
+            Format::Md => markdown(&row.cells(), first),
+            Format::Csv => csv(&row.fields(), first),
+            Format::Json => format!("{}\n  {}", if first { '[' } else { ',' }, object()),
+            Format::Jsonl => format!("{}\n", object()),
+        })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        if self.started && self.format == Format::Json { console::print("\n]\n") } else { Ok(()) }
+    }
+}
+
+impl Row<'_> {
+    /// Tokens per second of each repetition, over all sequences.
+    fn rates(&self) -> Vec<f64> {
+        let tokens = (self.test.tokens * self.test.sequences) as f64;
+        self.measurement.times.iter().map(|time| tokens / time.as_secs_f64()).collect()
+    }
+
+    fn fields(&self) -> Vec<(&'static str, Value)> {
+        let Self { name, model, mmap, test, measurement } = self;
+        let tokens = |phase| if test.phase == phase { test.tokens } else { 0 };
+        let nanoseconds = Vec::from_iter(measurement.times.iter().map(|time| time.as_nanos() as u64));
+        let (avg_ns, stddev_ns) = spread(&Vec::from_iter(nanoseconds.iter().map(|&ns| ns as f64)));
+        let (avg_ts, stddev_ts) = spread(&self.rates());
+        vec![
+            ("version", json!(env!("CARGO_PKG_VERSION"))),
+            ("cpu_info", json!(llamero::system::cpu_name())),
+            ("cpu_kernels", json!(measurement.kernels)),
+            ("backends", json!("CPU")),
+            ("model_filename", json!(name)),
+            ("model_type", json!(model.architecture())),
+            ("model_size", json!(model.size_bytes())),
+            ("model_n_params", json!(model.parameters())),
+            ("n_batch", json!(test.batch_size)),
+            ("n_ubatch", json!(test.ubatch_size)),
+            ("n_threads", json!(measurement.threads)),
+            ("n_gpu_layers", json!(0)),
+            ("use_mmap", json!(mmap)),
+            ("n_parallel", json!(test.sequences)),
+            ("n_prompt", json!(tokens(Phase::Prompt))),
+            ("n_gen", json!(tokens(Phase::Generation))),
+            ("n_depth", json!(test.depth)),
+            ("avg_ns", json!(avg_ns as u64)),
+            ("stddev_ns", json!(stddev_ns as u64)),
+            ("avg_ts", json!(avg_ts)),
+            ("stddev_ts", json!(stddev_ts)),
+            ("samples_ns", json!(nanoseconds)),
+            ("samples_ts", json!(self.rates())),
+        ]
+    }
+
+    /// The heading, width and text of each column of the table.
+    fn cells(&self) -> Vec<(&'static str, usize, String)> {
+        let Self { name, model, test, measurement, .. } = self;
+        let name = Path::new(name).file_name().map_or((*name).into(), |name| name.to_string_lossy());
+        let mut label = format!("{}{}", if test.phase == Phase::Prompt { "pp" } else { "tg" }, test.tokens);
+        if test.sequences > 1 {
+            label += &format!(" x{}", test.sequences);
+        }
+        if test.depth > 0 {
+            label += &format!(" @ d{}", test.depth);
+        }
+        let (rate, deviation) = spread(&self.rates());
+        vec![
+            ("model", 28, name.replace('|', "\\|").replace(char::is_control, " ")),
+            ("size", 11, format!("{:.2} MiB", model.size_bytes() as f64 / f64::from(1 << 20))),
+            ("backend", 12, format!("CPU {}", measurement.kernels)),
+            ("threads", 7, measurement.threads.to_string()),
+            ("n_ubatch", 8, test.ubatch_size.min(test.batch_size).to_string()),
+            ("test", 17, label),
+            ("t/s", 17, format!("{rate:.2} ± {deviation:.2}")),
+        ]
+    }
+}
+
+fn markdown(cells: &[(&str, usize, String)], with_header: bool) -> String {
+    let line = |text: fn(&(&str, usize, String)) -> String| {
+        cells.iter().map(|cell| format!("| {:>width$} ", text(cell), width = cell.1)).collect::<String>()
+            + "|\n"
+    };
+    let header = || line(|cell| cell.0.to_owned()) + &line(|cell| "-".repeat(cell.1 - 1) + ":");
+    with_header.then(header).unwrap_or_default() + &line(|cell| cell.2.clone())
+}
+
+/// Every field but the lists of samples.
+fn csv(fields: &[(&str, Value)], with_header: bool) -> String {
+    let scalars = || fields.iter().filter(|(_, value)| !value.is_array());
+    let header = || Vec::from_iter(scalars().map(|(name, _)| *name)).join(",") + "\n";
+    let values = scalars().map(|(_, value)| match value {
+        // A spreadsheet would take such a name for a formula.
+        Value::String(text) if text.starts_with(['=', '+', '-', '@']) => quote(&format!("'{text}")),
+        Value::String(text) => quote(text),
+        Value::Bool(flag) => u8::from(*flag).to_string(),
+        number => number.to_string(),
+    });
+    with_header.then(header).unwrap_or_default() + &Vec::from_iter(values).join(",") + "\n"
+}
+
+fn quote(text: &str) -> String {
+    format!("\"{}\"", text.replace('"', "\"\""))
+}
+
+/// The mean and the sample standard deviation.
+fn spread(samples: &[f64]) -> (f64, f64) {
+    let count = samples.len() as f64;
+    let mean = samples.iter().sum::<f64>() / count;
+    let squares = samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>();
+    (mean, (squares / (count - 1.0).max(1.0)).sqrt())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spread_is_that_of_a_sample() {
+        assert_eq!(spread(&[1.0, 3.0, 5.0]), (3.0, 2.0));
+        assert_eq!(spread(&[7.0]), (7.0, 0.0));
+    }
+
+    #[test]
+    fn names_stay_text_in_csv() {
+        let fields = [("a", json!("x,\"y\"")), ("b", json!("=1+1")), ("c", json!([1])), ("d", json!(2))];
+        assert_eq!(csv(&fields, true), "a,b,d\n\"x,\"\"y\"\"\",\"'=1+1\",2\n");
+    }
+}

@@ -1,0 +1,127 @@
+//! Flags that several commands share.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use llamero::{DType, Model, ModelOptions, SessionOptions};
+
+use crate::download;
+use crate::failure::{Failure, Result};
+
+pub const BATCH_SIZE: usize = 2048;
+pub const UBATCH_SIZE: usize = 512;
+
+/// Where the model is.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Model")]
+#[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo"]).required(true))]
+pub struct Source {
+    /// A GGUF file or a Hugging Face folder
+    #[arg(short, long, value_name = "PATH")]
+    model: Option<PathBuf>,
+    /// A model on the Hugging Face hub
+    #[arg(long, value_name = "OWNER/REPO[:QUANT]")]
+    hf_repo: Option<String>,
+    /// A GGUF file of that repository, in place of QUANT
+    #[arg(long, value_name = "FILE", conflicts_with = "model")]
+    hf_file: Option<String>,
+}
+
+impl Source {
+    /// The model's local path, after any download.
+    pub fn locate(&self) -> Result<PathBuf> {
+        match &self.hf_repo {
+            Some(name) => download::fetch(name, self.hf_file.as_deref()),
+            None => self.model.clone().ok_or_else(|| Failure::new("give a model with -m or -hf")),
+        }
+    }
+}
+
+/// How the model is loaded and run.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Engine")]
+pub struct Engine {
+    /// Tokens in the context; 0 is the trained length, reduced to fit memory
+    #[arg(short, long, value_name = "N", default_value_t = 0)]
+    ctx_size: usize,
+    /// Threads; -1 is one for each core
+    #[arg(short, long, value_name = "N", default_value_t = -1)]
+    threads: i64,
+    /// An upper limit on -ub
+    #[arg(short, long, value_name = "N", default_value_t = BATCH_SIZE, value_parser = positive)]
+    batch_size: usize,
+    /// Tokens in one pass through the model
+    #[arg(long, value_name = "N", default_value_t = UBATCH_SIZE, value_parser = positive)]
+    ubatch_size: usize,
+    /// Layers to run on a GPU: a number, all or auto. This build has only the CPU
+    #[arg(long, alias = "gpu-layers", value_name = "N")]
+    n_gpu_layers: Option<GpuLayers>,
+    /// Quantize floating-point weights while loading, to q8_0 or q4_0 for example
+    #[arg(long, value_name = "TYPE")]
+    quant: Option<DType>,
+    /// Read the weights into memory instead of mapping the file
+    #[arg(long, overrides_with = "mmap")]
+    no_mmap: bool,
+    #[arg(long, hide = true)]
+    mmap: bool,
+}
+
+impl Engine {
+    pub fn load(&self, path: &Path) -> Result<Model> {
+        warn_of_gpu_layers(self.n_gpu_layers.as_slice());
+        Ok(Model::open_with(path, &model_options(!self.no_mmap, self.quant))?)
+    }
+
+    /// The context that the user set, if any.
+    pub fn context(&self) -> Option<usize> {
+        Some(self.ctx_size).filter(|&tokens| tokens > 0)
+    }
+
+    pub fn session_options(&self) -> SessionOptions {
+        let options = session_options(self.threads, self.batch_size, self.ubatch_size);
+        self.context().into_iter().fold(options, SessionOptions::context)
+    }
+}
+
+pub fn model_options(mmap: bool, quant: Option<DType>) -> ModelOptions {
+    quant.into_iter().fold(ModelOptions::new().mmap(mmap), ModelOptions::quantize)
+}
+
+/// The meaning of `-t`, `-b` and `-ub`.
+pub fn session_options(threads: i64, batch_size: usize, ubatch_size: usize) -> SessionOptions {
+    let options = SessionOptions::new().batch_size(ubatch_size.min(batch_size));
+    match usize::try_from(threads) {
+        Ok(threads @ 1..) => options.threads(threads),
+        _ => options,
+    }
+}
+
+/// The value of `-ngl`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GpuLayers {
+    Auto,
+    All,
+    Count(usize),
+}
+
+impl FromStr for GpuLayers {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" | "-1" => Ok(Self::Auto),
+            "all" | "-2" => Ok(Self::All),
+            _ => text.parse().map(Self::Count).map_err(|_| "expected a number of layers, all or auto"),
+        }
+    }
+}
+
+pub fn warn_of_gpu_layers(given: &[GpuLayers]) {
+    if given.iter().any(|&layers| layers != GpuLayers::Count(0)) {
+        tracing::warn!("-ngl is ignored: this build has no GPU back end, so every layer runs on the CPU");
+    }
+}
+
+pub fn positive(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&number| number > 0).ok_or("expected a whole number above 0")
+}

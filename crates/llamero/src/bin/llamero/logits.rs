@@ -1,0 +1,86 @@
+//! `llamero logits`: a row of logits for each token of a list, as a NumPy file.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use llamero::{Chunk, Logits, Session};
+use tempfile::NamedTempFile;
+
+use crate::failure::{Failure, Result};
+use crate::{flags, input, interrupt};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file of token ids, separated by white space
+    #[arg(long, value_name = "PATH")]
+    ids: PathBuf,
+    /// The .npy file to write: f32, with a row for each token
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    #[command(flatten)]
+    source: flags::Source,
+    #[command(flatten)]
+    engine: flags::Engine,
+}
+
+pub fn execute(args: &Args) -> Result<()> {
+    let ids = read_ids(&args.ids)?;
+    let context = args.engine.context().unwrap_or(ids.len());
+    if ids.len() > context {
+        let problem = format!("there are {} tokens, but the context holds only {context}", ids.len());
+        return Err(Failure::at(&args.ids, problem));
+    }
+    let model = args.engine.load(&args.source.locate()?)?;
+    let mut session = Session::with_options(&model, &args.engine.session_options().context(context))?;
+    let sequence = session.add_sequence()?;
+
+    let interrupted = interrupt::defer();
+    let unwritable = |cause| Failure::at(&args.output, cause);
+    let mut draft = create_beside(&args.output).map_err(unwritable)?;
+    let file = draft.as_file_mut();
+    file.write_all(&npy_header(ids.len(), model.vocabulary_size())).map_err(unwritable)?;
+    for batch in ids.chunks(session.batch_size()) {
+        let mut written = Ok(());
+        session.evaluate(&[Chunk::new(sequence, batch, Logits::All)], |_, row| {
+            if written.is_ok() {
+                written = file.write_all(&Vec::from_iter(row.iter().flat_map(|logit| logit.to_le_bytes())));
+            }
+        })?;
+        written.map_err(unwritable)?;
+        if interrupted.load(Ordering::Relaxed) {
+            return Err(Failure::Interrupted);
+        }
+    }
+    file.sync_all().map_err(unwritable)?;
+    draft.persist(&args.output).map(drop).map_err(|refusal| unwritable(refusal.error))
+}
+
+fn read_ids(path: &Path) -> Result<Vec<u32>> {
+    let parse = |word: &str| {
+        word.parse().map_err(|_| Failure::at(path, format_args!("'{word:.40}' is not a token id")))
+    };
+    let ids = input::read_file(path)?.split_whitespace().map(parse).collect::<Result<Vec<_>>>()?;
+    if ids.is_empty() { Err(Failure::at(path, "the file holds no token ids")) } else { Ok(ids) }
+}
+
+/// A file that is deleted unless it is persisted, which replaces `path` in one step.
+fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // Renaming over a device such as /dev/null would remove it.
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(io::Error::other("this is not a regular file"));
+    }
+    // Opened here because `tempfile` would make the file private to its owner.
+    tempfile::Builder::new()
+        .suffix(".part")
+        .make_in(path.parent().unwrap_or(path), |path| File::create_new(path))
+}
+
+/// Version 1.0 of the format: a magic string, a length, and a Python literal padded to a multiple of 64 bytes.
+fn npy_header(rows: usize, columns: usize) -> Vec<u8> {
+    const LITERAL_LEN: u16 = 118;
+    let literal = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({rows}, {columns}), }}");
+    let padded = format!("{literal:width$}\n", width = usize::from(LITERAL_LEN) - 1);
+    [b"\x93NUMPY\x01\x00", &LITERAL_LEN.to_le_bytes()[..], padded.as_bytes()].concat()
+}

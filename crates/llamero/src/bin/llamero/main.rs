@@ -1,0 +1,60 @@
+//! The `llamero` command. It uses only the library's public API.
+
+mod bench;
+mod console;
+mod download;
+mod failure;
+mod flags;
+mod input;
+mod interrupt;
+mod logits;
+mod run;
+mod spelling;
+mod timings;
+mod tokenize;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::failure::Result;
+
+/// Runs language models from GGUF files and Hugging Face folders.
+#[derive(Parser)]
+#[command(name = "llamero", version, args_override_self = true, max_term_width = 110)]
+enum Command {
+    /// Answer a prompt
+    Run(run::Args),
+    /// Measure the speed of reading prompts and of generating
+    Bench(bench::Args),
+    /// Show the tokens of a text
+    Tokenize(tokenize::Args),
+    /// Write the logits of a list of tokens to a NumPy file
+    Logits(logits::Args),
+}
+
+fn main() -> ExitCode {
+    console::show_warnings();
+    interrupt::install();
+    match parse().unwrap_or_else(|error| error.exit()).execute() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn parse() -> Result<Command, clap::Error> {
+    let mut definition = spelling::document(Command::command());
+    let arguments = spelling::normalize(&mut definition, std::env::args_os())?;
+    Command::from_arg_matches(&definition.try_get_matches_from(arguments)?)
+}
+
+impl Command {
+    fn execute(self) -> Result<()> {
+        match self {
+            Self::Run(args) => run::execute(&args),
+            Self::Bench(args) => bench::execute(&args),
+            Self::Tokenize(args) => tokenize::execute(&args),
+            Self::Logits(args) => logits::execute(&args),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The one error type of the model-level API, and how the inner crates' errors map onto it.
+
+use std::fmt::Display;
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a message that names its cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The class of an [`Error`], for a caller that reacts to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option, a prompt, a token or a sequence that the caller gave is not valid.
+    InvalidInput,
+    /// A model's file is damaged, incomplete or not a model.
+    InvalidModel,
+    /// The model needs something that is not implemented.
+    Unsupported,
+    /// A file or a hub model does not exist.
+    NotFound,
+    /// A file could not be read or written.
+    Io,
+    /// The hub could not be reached, or what it sent was wrong.
+    Network,
+    /// The tokens do not fit in the session's context.
+    ContextFull,
+    /// Memory could not be allocated.
+    OutOfMemory,
+    /// A device or its driver failed.
+    Device,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl From<llamero_tensor::Error> for Error {
+    fn from(error: llamero_tensor::Error) -> Self {
+        Self::new(error.class(), error)
+    }
+}
+
+/// An error of an inner crate. These have no `From`, which would make their types part of the public API.
+pub(crate) trait Internal: Display + Sized {
+    fn class(&self) -> ErrorKind;
+
+    fn public(self) -> Error {
+        Error::new(self.class(), self)
+    }
+}
+
+impl Internal for llamero_tensor::Error {
+    fn class(&self) -> ErrorKind {
+        use llamero_tensor::ErrorKind as Kind;
+        match self.kind() {
+            Kind::OutOfMemory => ErrorKind::OutOfMemory,
+            Kind::Unsupported => ErrorKind::Unsupported,
+            Kind::Device => ErrorKind::Device,
+            _ => ErrorKind::InvalidInput,
+        }
+    }
+}
+
+impl Internal for llamero_gguf::Error {
+    fn class(&self) -> ErrorKind {
+        use llamero_gguf::FileProblem as Problem;
+        let Self::File { problem, .. } = self else { return ErrorKind::InvalidModel };
+        match problem {
+            Problem::Io(cause) => match cause.kind() {
+                std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+                std::io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+                _ => ErrorKind::Io,
+            },
+            Problem::OutOfMemory(_) => ErrorKind::OutOfMemory,
+            Problem::BigEndian | Problem::Version(_) | Problem::UnsupportedType { .. } => {
+                ErrorKind::Unsupported
+            }
+            _ => ErrorKind::InvalidModel,
+        }
+    }
+}
+
+impl Internal for llamero_text::Error {
+    fn class(&self) -> ErrorKind {
+        match self {
+            Self::UnsupportedTokenizer(_) | Self::UnknownPreTokenizer(_) => ErrorKind::Unsupported,
+            Self::Rejected(_) | Self::Encoding(_) => ErrorKind::InvalidInput,
+            _ => ErrorKind::InvalidModel,
+        }
+    }
+}
+
+impl Internal for llamero_models::checkpoint::Error {
+    fn class(&self) -> ErrorKind {
+        match self {
+            Self::File(error) => error.class(),
+            Self::Tokenizer(error) => error.class(),
+            Self::Unsupported { .. } => ErrorKind::Unsupported,
+            Self::QuantType(_) => ErrorKind::InvalidInput,
+            Self::OutOfMemory { .. } => ErrorKind::OutOfMemory,
+            _ => ErrorKind::InvalidModel,
+        }
+    }
+}
+
+impl Internal for llamero_models::Error {
+    fn class(&self) -> ErrorKind {
+        match self {
+            Self::UnknownArchitecture { .. } | Self::Unsupported(_) => ErrorKind::Unsupported,
+            Self::Checkpoint(error) => error.class(),
+            Self::Tensor(error) if error.class() != ErrorKind::InvalidInput => error.class(),
+            _ => ErrorKind::InvalidModel,
+        }
+    }
+}
+
+impl Internal for llamero_engine::Error {
+    fn class(&self) -> ErrorKind {
+        match self {
+            Self::ContextFull { .. } | Self::CacheFull { .. } => ErrorKind::ContextFull,
+            Self::NotFinite => ErrorKind::InvalidModel,
+            Self::Tensor(error) => error.class(),
+            _ => ErrorKind::InvalidInput,
+        }
+    }
+}
+
+impl Internal for llamero_engine::sampling::Error {
+    fn class(&self) -> ErrorKind {
+        match self {
+            Self::NonFiniteLogit { .. } => ErrorKind::InvalidModel,
+            _ => ErrorKind::InvalidInput,
+        }
+    }
+}
+
+impl Internal for llamero_hub::Error {
+    fn class(&self) -> ErrorKind {
+        match self {
+            Self::InvalidSpec(_) | Self::Setting(_) => ErrorKind::InvalidInput,
+            Self::Network { .. } | Self::Protocol(_) | Self::Corrupt { .. } => ErrorKind::Network,
+            Self::Io { .. } => ErrorKind::Io,
+            _ => ErrorKind::NotFound,
+        }
+    }
+}

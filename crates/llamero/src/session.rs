@@ -1,0 +1,226 @@
+//! Sequences, and evaluating them in batches.
+
+use std::fmt;
+
+use llamero_engine::{Engine, Options, SequenceId};
+
+use crate::error::Internal;
+use crate::memory::{fitting_context, mebibytes};
+use crate::{Error, ErrorKind, Model, Reply, ReplyOptions, Result, backends, platform};
+
+const MAX_THREADS: usize = 1024;
+
+/// The sizes that a [`Session`] reserves memory for, and its threads.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SessionOptions {
+    context: Option<usize>,
+    batch_size: Option<usize>,
+    max_sequences: Option<usize>,
+    threads: Option<usize>,
+}
+
+impl SessionOptions {
+    /// The defaults that each method describes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The tokens that all sequences together can hold. One sequence may use them all.
+    ///
+    /// The default is the model's trained length, reduced with a warning if that would not fit in memory. A context
+    /// that is set here is never reduced.
+    pub fn context(self, tokens: usize) -> Self {
+        Self { context: Some(tokens), ..self }
+    }
+
+    /// The most tokens in one pass through the model: 512 by default. On the CPU it changes no result.
+    pub fn batch_size(self, tokens: usize) -> Self {
+        Self { batch_size: Some(tokens), ..self }
+    }
+
+    /// How many sequences can exist at once: 1 by default.
+    pub fn max_sequences(self, sequences: usize) -> Self {
+        Self { max_sequences: Some(sequences), ..self }
+    }
+
+    /// The threads that compute: [one for each core](crate::system::default_threads) by default. It changes no
+    /// result.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    fn resolve(&self, model: &Model) -> Result<Options> {
+        let trained = model.trained_context();
+        let mut options = Options::new(self.context.unwrap_or(trained));
+        options.max_batch = self.batch_size.unwrap_or(options.max_batch);
+        options.max_sequences = self.max_sequences.unwrap_or(options.max_sequences);
+
+        let room = [model.0.memory_left, platform::available_memory()].into_iter().flatten().min();
+        if let (None, Some(room)) = (self.context, room) {
+            let per_token =
+                options.state_bytes_per_token(model.0.network.spec()).map_err(Internal::public)?;
+            options.context = fitting_context(trained, per_token, room);
+            if options.context < trained {
+                tracing::warn!(
+                    "the context is reduced to {} tokens: the trained {trained} need {}, and {} are free",
+                    options.context,
+                    mebibytes((trained as u64).saturating_mul(per_token as u64)),
+                    mebibytes(room)
+                );
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// Names one run of tokens in a [`Session`], whose state the session holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sequence(SequenceId);
+
+/// Which tokens of a [`Chunk`] get a row of logits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Logits {
+    /// None of them.
+    None,
+    /// The last.
+    Last,
+    /// Every one.
+    All,
+}
+
+/// Tokens to append to one sequence.
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk<'a>(llamero_engine::Chunk<'a>);
+
+impl<'a> Chunk<'a> {
+    /// `tokens` for `sequence`, of which `logits` says which are wanted.
+    pub fn new(sequence: Sequence, tokens: &'a [u32], logits: Logits) -> Self {
+        let logits = match logits {
+            Logits::None => llamero_engine::Logits::None,
+            Logits::Last => llamero_engine::Logits::Last,
+            Logits::All => llamero_engine::Logits::All,
+        };
+        Self(llamero_engine::Chunk { sequence: sequence.0, tokens, logits })
+    }
+}
+
+/// The state of some sequences of one model, and the threads that advance them.
+pub struct Session {
+    model: Model,
+    engine: Engine,
+    threads: usize,
+    kernels: String,
+}
+
+impl Session {
+    /// A session with room for one sequence, and none in it yet.
+    pub fn new(model: &Model) -> Result<Self> {
+        Self::with_options(model, &SessionOptions::new())
+    }
+
+    /// Like [`Session::new`], with options.
+    pub fn with_options(model: &Model, options: &SessionOptions) -> Result<Self> {
+        let threads = options.threads.unwrap_or_else(|| platform::default_threads().min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            let problem = format!("the number of threads must be between 1 and {MAX_THREADS}, not {threads}");
+            return Err(Error::new(ErrorKind::InvalidInput, problem));
+        }
+        // The threads come first, because their stacks count against a limit on address space.
+        let backends::Compute { backend, kernels } = backends::cpu(threads, model.0.keep_packed)?;
+        let options = options.resolve(model)?;
+        let (context, trained) = (options.context, model.trained_context());
+        let engine =
+            Engine::new(model.0.network.clone(), backend, options).map_err(|error| match error.class() {
+                kind @ ErrorKind::OutOfMemory => Error::new(
+                    kind,
+                    format_args!("a context of {context} tokens does not fit in memory: {error}"),
+                ),
+                _ => error.public(),
+            })?;
+        if context > trained.saturating_mul(options.max_sequences) {
+            tracing::warn!(
+                "the context of {context} tokens is longer than the {trained} that the model knows"
+            );
+        }
+        Ok(Self { model: model.clone(), engine, threads, kernels })
+    }
+
+    /// The model that it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The tokens that all sequences together can hold.
+    pub fn context(&self) -> usize {
+        self.engine.options().context
+    }
+
+    /// The most tokens in one pass through the model.
+    pub fn batch_size(&self) -> usize {
+        self.engine.options().max_batch
+    }
+
+    /// The threads that compute.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The name of the CPU kernels in use, such as `avx2`.
+    pub fn cpu_kernels(&self) -> &str {
+        &self.kernels
+    }
+
+    /// Starts an empty sequence.
+    pub fn add_sequence(&mut self) -> Result<Sequence> {
+        self.engine.add_sequence().map(Sequence).map_err(Internal::public)
+    }
+
+    /// Starts a sequence with the tokens of `parent`. The two share that state.
+    pub fn fork(&mut self, parent: Sequence) -> Result<Sequence> {
+        self.engine.fork(parent.0).map(Sequence).map_err(Internal::public)
+    }
+
+    /// Ends a sequence and frees its part of the context.
+    pub fn remove(&mut self, sequence: Sequence) -> Result<()> {
+        self.engine.remove(sequence.0).map_err(Internal::public)
+    }
+
+    /// Shortens a sequence to at most `len` tokens, and returns the length that it really reached.
+    pub fn rewind(&mut self, sequence: Sequence, len: usize) -> Result<usize> {
+        self.engine.rewind(sequence.0, len).map_err(Internal::public)
+    }
+
+    /// The tokens whose state a sequence holds.
+    pub fn tokens(&self, sequence: Sequence) -> Result<&[u32]> {
+        self.engine.tokens(sequence.0).map_err(Internal::public)
+    }
+
+    /// Appends each chunk to its sequence, in as few passes as the batch size allows.
+    ///
+    /// `receive` gets each wanted row of logits, in order, after the index of its chunk. A sequence may be named
+    /// once. On failure no sequence has grown.
+    pub fn evaluate(&mut self, chunks: &[Chunk<'_>], receive: impl FnMut(usize, &[f32])) -> Result<()> {
+        let chunks: Vec<_> = chunks.iter().map(|chunk| chunk.0).collect();
+        self.engine.evaluate(&chunks, receive).map_err(Internal::public)
+    }
+
+    /// Starts the model's reply to `prompt`. The work is done as the reply is iterated.
+    ///
+    /// `prompt` is the whole text so far. What the sequence already holds of its start is reused and the rest is
+    /// dropped, so the next turn of a conversation computes only its new tokens.
+    pub fn reply(&mut self, sequence: Sequence, prompt: &[u32], options: &ReplyOptions) -> Result<Reply<'_>> {
+        Reply::start(self, sequence, prompt, options)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("model", &self.model)
+            .field("context", &self.context())
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
