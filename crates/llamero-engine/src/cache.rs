@@ -5,11 +5,13 @@ use std::sync::Arc;
 use llamero_models::{AttentionState, Spec};
 use llamero_tensor::{BufferType, Context, PAGE_TOKENS, RangeCopy, Result, Tensor, copy_ranges};
 
-use crate::Options;
+use crate::{Batching, Options};
 
 /// Keys and values of every layer, laid out by head so that attention reads each head as one stream.
 pub(crate) struct Cache {
     pub layers: Vec<AttentionState>,
+    pub memory: Arc<dyn BufferType>,
+    pub batching: Batching,
 }
 
 impl Cache {
@@ -23,7 +25,7 @@ impl Cache {
             });
         }
         context.allocate(memory)?;
-        Ok(Self { layers })
+        Ok(Self { layers, memory: memory.clone(), batching: Batching::Whole })
     }
 
     /// Each layer's keys, then its values.

@@ -8,6 +8,7 @@ use llamero_tensor::{Backend, PAGE_TOKENS, Scheduler};
 use crate::cache::Cache;
 use crate::ledger::{Growth, Ledger, Sequence};
 use crate::runner::{Inputs, Runner};
+use crate::state::Undo;
 use crate::{Error, Options, SequenceId};
 
 /// Tokens to append to one sequence: a piece of a prompt, or one sampled token.
@@ -48,6 +49,7 @@ pub struct Engine {
     pub(crate) options: Options,
     pub(crate) ledger: Ledger,
     pub(crate) cache: Cache,
+    pub(crate) undo: Undo,
     runner: Runner,
 }
 
@@ -62,7 +64,7 @@ impl Engine {
         options.max_batch = options.max_batch.min(options.pages() * PAGE_TOKENS);
         let cache = Cache::new(model.spec(), &options, &backend.buffer_type())?;
         let runner = Runner::new(model.clone(), Scheduler::new([backend]), &cache, &options)?;
-        Ok(Self { model, options, ledger: Ledger::new(options), cache, runner })
+        Ok(Self { model, options, ledger: Ledger::new(options), cache, undo: Undo::default(), runner })
     }
 
     /// The model's sizes.
@@ -78,6 +80,11 @@ impl Engine {
     /// Pages of the cache that no sequence holds.
     pub fn free_pages(&self) -> usize {
         self.ledger.free_pages()
+    }
+
+    /// Every sequence, oldest first.
+    pub fn sequences(&self) -> Vec<SequenceId> {
+        self.ledger.ids().collect()
     }
 
     /// Starts an empty sequence.
@@ -157,14 +164,20 @@ impl Engine {
 
     /// How much each sequence grows, once its tokens are known to be in the vocabulary.
     fn growths(&self, chunks: &[Chunk<'_>]) -> Result<Vec<(SequenceId, usize)>, Error> {
+        chunks.iter().try_for_each(|chunk| self.check_tokens(chunk.tokens))?;
+        Ok(chunks.iter().map(|chunk| (chunk.sequence, chunk.tokens.len())).collect())
+    }
+
+    pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<(), Error> {
         let vocabulary = self.spec().vocabulary;
-        match chunks.iter().flat_map(|chunk| chunk.tokens).find(|&&token| token as usize >= vocabulary) {
+        match tokens.iter().find(|&&token| token as usize >= vocabulary) {
             Some(&token) => Err(Error::UnknownToken { token, vocabulary }),
-            None => Ok(chunks.iter().map(|chunk| (chunk.sequence, chunk.tokens.len())).collect()),
+            None => Ok(()),
         }
     }
 
     fn run(&mut self, chunks: &[Chunk<'_>], growths: &[Growth]) -> Result<(), Error> {
+        self.undo.apply(&self.cache)?;
         self.cache.copy_pages(growths.iter().filter_map(|growth| growth.copy))?;
         let mut batch = Inputs::<Vec<i32>>::default();
         for (chunk, growth) in chunks.iter().zip(growths).filter(|(chunk, _)| !chunk.tokens.is_empty()) {

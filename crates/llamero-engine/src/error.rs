@@ -1,5 +1,10 @@
 //! Why a step or a change of state was refused. After any of these, every sequence is as it was.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
+use llamero_tensor::DType;
+
 /// A failure of the engine.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -37,10 +42,62 @@ pub enum Error {
     /// The model's arithmetic overflowed, or its weights are damaged.
     #[error("the model produced logits that are not finite; its weights may be damaged")]
     NotFinite,
+    /// A saved state was computed with other weights.
+    #[error("the saved state is from another model")]
+    OtherModel,
+    /// A saved state stores its keys or values in another type.
+    #[error("the saved state has {} keys and {} values, but the cache has {} and {}", saved[0], saved[1], ours[0], ours[1])]
+    OtherCacheTypes {
+        /// The state's types for keys and values.
+        saved: [DType; 2],
+        /// The cache's.
+        ours: [DType; 2],
+    },
+    /// A state file cannot be read or written.
+    #[error("{}: {problem}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        problem: FileProblem,
+    },
     /// An option or a batch makes no sense.
     #[error("{0}")]
     Invalid(String),
     /// The tensor layer or a back end failed.
     #[error(transparent)]
     Tensor(#[from] llamero_tensor::Error),
+}
+
+/// What is wrong with a state file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileProblem {
+    /// It is some other kind of file.
+    #[error("not a llamero state file")]
+    NotState,
+    /// It was cut short or changed.
+    #[error("the state file is damaged: {0}")]
+    Damaged(&'static str),
+    /// It was written by a later release.
+    #[error("the state file uses {0}, which this release cannot read")]
+    Unsupported(String),
+    /// The system refused.
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl FileProblem {
+    pub(crate) fn at(self, path: &Path) -> Error {
+        Error::File { path: path.to_owned(), problem: self }
+    }
+}
+
+impl From<io::Error> for FileProblem {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::Damaged("it ends too early"),
+            _ => Self::Io(error),
+        }
+    }
 }

@@ -9,8 +9,10 @@ mod ledger;
 mod options;
 mod runner;
 pub mod sampling;
+mod state;
 
 pub use engine::{Chunk, Engine, Logits};
-pub use error::Error;
+pub use error::{Error, FileProblem};
 pub use ledger::SequenceId;
 pub use options::Options;
+pub use state::{Batching, SavedState};

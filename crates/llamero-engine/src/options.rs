@@ -60,6 +60,13 @@ impl Options {
                 return Err(Error::Invalid(format!("{what} must be between 1 and {limit}, not {value}")));
             }
         }
+        // Forks share pages, so every sequence of a batch may list them all.
+        if self.max_sequences.min(self.max_batch).saturating_mul(self.pages()) > i32::MAX as usize {
+            let Self { max_sequences, context, .. } = self;
+            return Err(Error::Invalid(format!(
+                "{max_sequences} sequences are too many for a context of {context}"
+            )));
+        }
         self.state_bytes_per_token(spec).map(drop)
     }
 }

@@ -1,7 +1,9 @@
 //! Which pages each sequence holds. This is plain bookkeeping: it emits page lists and copy lists, and moves no state.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use llamero_tensor::PAGE_TOKENS;
@@ -12,6 +14,13 @@ use crate::{Error, Options};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SequenceId(u64);
 
+impl SequenceId {
+    pub(crate) fn fresh() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Sequence {
     pub tokens: Vec<u32>,
@@ -19,11 +28,11 @@ pub(crate) struct Sequence {
 }
 
 pub(crate) struct Ledger {
-    sequences: HashMap<SequenceId, Sequence>,
+    sequences: BTreeMap<SequenceId, Sequence>,
     /// How many sequences hold each page that has ever been used.
     holders: Vec<u32>,
     /// The lowest page goes first, so that host memory is committed only as it is needed.
-    released: BinaryHeap<Reverse<u32>>,
+    released: BTreeSet<u32>,
     options: Options,
 }
 
@@ -42,11 +51,15 @@ pub(crate) struct Growth {
 
 impl Ledger {
     pub fn new(options: Options) -> Self {
-        Self { sequences: HashMap::new(), holders: Vec::new(), released: BinaryHeap::new(), options }
+        Self { sequences: BTreeMap::new(), holders: Vec::new(), released: BTreeSet::new(), options }
     }
 
     pub fn get(&self, id: SequenceId) -> Result<&Sequence, Error> {
         self.sequences.get(&id).ok_or(Error::UnknownSequence)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = SequenceId> {
+        self.sequences.keys().copied()
     }
 
     pub fn free_pages(&self) -> usize {
@@ -55,12 +68,11 @@ impl Ledger {
 
     /// Adds `sequence`, which shares any pages that it lists.
     pub fn add(&mut self, sequence: Sequence) -> Result<SequenceId, Error> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         if self.sequences.len() == self.options.max_sequences {
             return Err(Error::TooManySequences(self.options.max_sequences));
         }
         sequence.pages.iter().for_each(|&page| self.holders[page as usize] += 1);
-        let id = SequenceId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+        let id = SequenceId::fresh();
         self.sequences.insert(id, sequence);
         Ok(id)
     }
@@ -81,31 +93,48 @@ impl Ledger {
         Ok(len)
     }
 
-    /// Checks that each sequence can take its number of further tokens, all at once.
-    pub fn check_room(&self, growths: &[(SequenceId, usize)]) -> Result<(), Error> {
-        let mut needed = 0;
-        for (index, &(id, added)) in growths.iter().enumerate() {
-            if growths[..index].iter().any(|&(earlier, _)| earlier == id) {
+    /// Checks that each sequence can take its number of further tokens, all at once. Returns how many of its pages
+    /// each one keeps: all but a last one that it would write and others read.
+    pub fn check_room(&self, growths: &[(SequenceId, usize)]) -> Result<Vec<usize>, Error> {
+        let (mut kept, mut named, mut needed) = (Vec::with_capacity(growths.len()), BTreeSet::new(), 0);
+        // The length and number of each sequence that would write into a page, by page.
+        let mut writers = BTreeMap::<u32, Vec<(usize, usize)>>::new();
+        for &(id, added) in growths {
+            if !named.insert(id) {
                 return Err(Error::Invalid("a batch names one sequence twice".to_owned()));
             }
-            let sequence = self.get(id)?;
-            let (len, context) = (sequence.tokens.len().saturating_add(added), self.options.context);
+            let Sequence { tokens, pages } = self.get(id)?;
+            let (len, context) = (tokens.len().saturating_add(added), self.options.context);
             if len > context {
                 return Err(Error::ContextFull { needed: len, context });
             }
-            needed += len.div_ceil(PAGE_TOKENS) - self.pages_kept(sequence, added);
+            if let Some(&last) =
+                pages.last().filter(|_| added > 0 && !tokens.len().is_multiple_of(PAGE_TOKENS))
+            {
+                writers.entry(last).or_default().push((tokens.len(), kept.len()));
+            }
+            kept.push(pages.len());
+            needed += len.div_ceil(PAGE_TOKENS) - pages.len();
+        }
+        for (page, mut writers) in writers {
+            if writers.len() == self.holders[page as usize] as usize {
+                // The longest stays. It writes beyond what the others read, so they survive a failed step.
+                writers.sort_unstable();
+                writers.pop();
+            }
+            needed += writers.len();
+            writers.into_iter().for_each(|(_, number)| kept[number] -= 1);
         }
         let free = self.free_pages();
-        if needed > free { Err(Error::CacheFull { needed, free }) } else { Ok(()) }
+        if needed > free { Err(Error::CacheFull { needed, free }) } else { Ok(kept) }
     }
 
     /// Sets pages aside for each sequence to take its number of further tokens. No sequence changes yet.
     pub fn reserve(&mut self, growths: &[(SequenceId, usize)]) -> Result<Vec<Growth>, Error> {
-        self.check_room(growths)?;
         let mut reserved = Vec::with_capacity(growths.len());
-        for &(id, added) in growths {
+        for (&(id, added), kept) in growths.iter().zip(self.check_room(growths)?) {
             let sequence = self.get(id)?;
-            let (start, kept) = (sequence.tokens.len(), self.pages_kept(sequence, added));
+            let start = sequence.tokens.len();
             let (mut pages, replaced) = (sequence.pages[..kept].to_vec(), sequence.pages.get(kept).copied());
             pages.resize_with((start + added).div_ceil(PAGE_TOKENS), || self.take_page());
             reserved.push(Growth {
@@ -131,17 +160,43 @@ impl Ledger {
         self.release(&growth.pages[growth.kept..]);
     }
 
-    /// How many of its pages a sequence keeps when it grows: all but a last one that it would write and others read.
-    fn pages_kept(&self, sequence: &Sequence, added: usize) -> usize {
-        let writes_last = added > 0 && !sequence.tokens.len().is_multiple_of(PAGE_TOKENS);
-        let shares_last = sequence.pages.last().is_some_and(|&page| self.holders[page as usize] > 1);
-        sequence.pages.len() - usize::from(writes_last && shares_last)
+    /// Chooses `needed` pages for sequences that will take the place of `replaced`, and changes nothing. Also returns
+    /// how many of them are free. The others come last, and only the replaced sequences hold them.
+    pub fn choose_pages(&self, needed: usize, replaced: &[SequenceId]) -> Result<(Vec<u32>, usize), Error> {
+        let mut holds = BTreeMap::new();
+        for &id in replaced {
+            self.get(id)?.pages.iter().for_each(|&page| *holds.entry(page).or_insert(0) += 1);
+        }
+        holds.retain(|&page, count| *count == self.holders[page as usize]);
+        let unused = self.holders.len() as u32..self.options.pages() as u32;
+        let pages: Vec<_> =
+            self.released.iter().copied().chain(unused).chain(holds.into_keys()).take(needed).collect();
+        if pages.len() < needed {
+            return Err(Error::CacheFull { needed, free: pages.len() });
+        }
+        Ok((pages, needed.min(self.free_pages())))
+    }
+
+    /// Ends the `replaced` sequences and starts `new` ones, whose pages are all that [`Ledger::choose_pages`] gave.
+    pub fn replace(&mut self, replaced: &[SequenceId], new: impl Iterator<Item = (SequenceId, Sequence)>) {
+        for id in replaced {
+            let old = self.sequences.remove(id).unwrap_or_default();
+            self.release(&old.pages);
+        }
+        for (id, sequence) in new {
+            for &page in &sequence.pages {
+                self.holders.resize(self.holders.len().max(page as usize + 1), 0);
+                self.holders[page as usize] += 1;
+                self.released.remove(&page);
+            }
+            self.sequences.insert(id, sequence);
+        }
     }
 
     fn take_page(&mut self) -> u32 {
-        let Reverse(page) = self.released.pop().unwrap_or_else(|| {
+        let page = self.released.pop_first().unwrap_or_else(|| {
             self.holders.push(0);
-            Reverse(self.holders.len() as u32 - 1)
+            self.holders.len() as u32 - 1
         });
         self.holders[page as usize] = 1;
         page
@@ -151,7 +206,7 @@ impl Ledger {
         for &page in pages {
             self.holders[page as usize] -= 1;
             if self.holders[page as usize] == 0 {
-                self.released.push(Reverse(page));
+                self.released.insert(page);
             }
         }
     }

@@ -1,0 +1,14 @@
+//! The engine and its saved states, on a tiny model.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod failures;
+mod files;
+mod format;
+mod killed;
+mod random;
+mod steps;
+mod support;
+mod transfers;
