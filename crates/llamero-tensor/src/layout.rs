@@ -134,7 +134,7 @@ impl Layout {
     }
 
     /// Whether no two indices share a byte, so that the layout can be written to.
-    pub(crate) fn is_writable(&self) -> bool {
+    pub fn is_writable(&self) -> bool {
         let mut dims: Vec<_> = self.strides.into_iter().zip(self.blocks()).filter(|&(_, n)| n > 1).collect();
         dims.sort_unstable();
         let grow =

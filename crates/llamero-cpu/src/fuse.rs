@@ -1,0 +1,72 @@
+//! Finding the runs of nodes that one matmul phase can compute.
+//!
+//! In a transformer these are norm + Q, K and V; output + residual; norm + gate + up + activation; and down + residual.
+
+use llamero_tensor::backend::{Node, Operand};
+use llamero_tensor::{Binary, DType, Op, Unary};
+
+/// Matmuls that share an input, with the norm before them and the op after them if those can be folded in.
+pub(crate) struct Group<'a> {
+    pub norm: Option<&'a Node>,
+    pub matmuls: &'a [Node],
+    pub finish: Option<(Finish, &'a Node)>,
+}
+
+/// What becomes of a group's products in place of being stored.
+#[derive(Clone, Copy)]
+pub(crate) enum Finish {
+    /// The one product is added to this operand.
+    Add(Operand),
+    /// The first product gates the second.
+    Gate(Unary),
+}
+
+impl Group<'_> {
+    /// The number of nodes.
+    pub fn len(&self) -> usize {
+        usize::from(self.norm.is_some()) + self.matmuls.len() + usize::from(self.finish.is_some())
+    }
+}
+
+/// The longest group that `nodes` start with.
+pub(crate) fn matmuls(nodes: &[Node]) -> Option<Group<'_>> {
+    let norm = nodes.first().filter(|node| matches!(node.op, Op::RmsNorm { .. }));
+    let rest = &nodes[usize::from(norm.is_some())..];
+    let first = rest.first().filter(|node| node.op == Op::MatMul)?;
+    let is_sibling = |node: &&Node| {
+        node.op == Op::MatMul
+            && node.inputs[1] == first.inputs[1]
+            && node.inputs[0].layout.shape[2..] == first.inputs[0].layout.shape[2..]
+    };
+    // A matrix that is computed inside the run is not ready when the phase starts.
+    let is_ready = |&(index, node): &(usize, &Node)| {
+        norm.into_iter().chain(&rest[..index]).all(|earlier| earlier.output.storage != node.inputs[0].storage)
+    };
+    let count = rest.iter().take_while(is_sibling).enumerate().take_while(is_ready).count();
+    let (matmuls, after) = rest.split_at(count);
+    if norm.is_some_and(|norm| norm.in_place || norm.output != first.inputs[1] || norm.readers != Some(count))
+        || count == 0
+    {
+        return None;
+    }
+    Some(Group { norm, matmuls, finish: after.first().and_then(|node| Some((finish(matmuls, node)?, node))) })
+}
+
+fn finish(matmuls: &[Node], node: &Node) -> Option<Finish> {
+    if node.in_place || matmuls.iter().any(|matmul| matmul.readers != Some(1)) {
+        return None;
+    }
+    match (node.op, &node.inputs[..], matmuls) {
+        (Op::Gated(activation), [gate, up], [first, second])
+            if (*gate, *up) == (first.output, second.output) =>
+        {
+            Some(Finish::Gate(activation))
+        }
+        (Op::Binary(Binary::Add), [a, b], [product]) if *a == product.output || *b == product.output => {
+            let other = if *a == product.output { *b } else { *a };
+            let alike = other.layout.dtype == DType::F32 && other.layout.shape == product.output.layout.shape;
+            (alike && other.layout.has_dense_rows()).then_some(Finish::Add(other))
+        }
+        _ => None,
+    }
+}

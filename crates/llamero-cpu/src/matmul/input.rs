@@ -1,0 +1,199 @@
+//! Activations as the kernels read them: tiles of a few tokens, block by block, each block with all its tokens.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::simd::{MAX_LANES, Simd};
+
+/// The forms that activations take. Matrices that share an input and a form share the conversion.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Float,
+    Narrow,
+    Wide,
+}
+
+/// One block of one token.
+pub(super) trait Input: Pod + Send + Sync {
+    const KIND: Kind;
+    /// Values in a block.
+    const LEN: usize;
+    /// Tokens in a tile: as many as have their sums in registers at once.
+    const TILE: usize;
+
+    fn convert<S: Simd>(&mut self, s: S, values: &[f32]);
+}
+
+/// A block rounded to signed bytes that share one scale.
+pub(super) trait Rounded: Input {
+    /// Four neighbouring codes.
+    fn word(&self, index: usize) -> i32;
+
+    fn scale(&self) -> f32;
+
+    /// The sums of the codes of two neighbouring groups of 32, as the halves of a word.
+    fn sums(&self, pair: usize) -> i32;
+
+    /// What the two half sums of a run must start from to subtract `centre` from each of its weight codes.
+    fn bias(&self, run: usize, centre: i16) -> i32;
+}
+
+impl Input for f32 {
+    const KIND: Kind = Kind::Float;
+    const LEN: usize = 1;
+    const TILE: usize = 6;
+
+    #[inline(always)]
+    fn convert<S: Simd>(&mut self, _: S, values: &[f32]) {
+        *self = values[0];
+    }
+}
+
+/// 32 values, for weights with blocks of 32.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Narrow {
+    codes: [i32; 8],
+    scale: f32,
+    sum: i32,
+    /// For centres of 8 and 16.
+    biases: [i32; 2],
+}
+
+impl Input for Narrow {
+    const KIND: Kind = Kind::Narrow;
+    const LEN: usize = 32;
+    const TILE: usize = 4;
+
+    #[inline(always)]
+    fn convert<S: Simd>(&mut self, s: S, values: &[f32]) {
+        self.scale = round_to_bytes(s, &values[..32], bytemuck::cast_slice_mut(&mut self.codes));
+        let halves = half_sums(&self.codes);
+        self.sum = bytemuck::cast([halves[0] + halves[1], 0]);
+        self.biases = [bias(halves, 8), bias(halves, 16)];
+    }
+}
+
+impl Rounded for Narrow {
+    #[inline(always)]
+    fn word(&self, index: usize) -> i32 {
+        self.codes[index]
+    }
+
+    #[inline(always)]
+    fn scale(&self) -> f32 {
+        self.scale
+    }
+
+    #[inline(always)]
+    fn sums(&self, _: usize) -> i32 {
+        self.sum
+    }
+
+    #[inline(always)]
+    fn bias(&self, _: usize, centre: i16) -> i32 {
+        self.biases[usize::from(centre == 16)]
+    }
+}
+
+/// 256 values, for the K types, whose groups can then be combined in integers.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Wide {
+    codes: [i32; 64],
+    scale: f32,
+    sums: [i32; 4],
+    /// For runs of 16 with a centre of 32.
+    biases: [i32; 16],
+}
+
+impl Input for Wide {
+    const KIND: Kind = Kind::Wide;
+    const LEN: usize = 256;
+    const TILE: usize = 4;
+
+    #[inline(always)]
+    fn convert<S: Simd>(&mut self, s: S, values: &[f32]) {
+        self.scale = round_to_bytes(s, &values[..256], bytemuck::cast_slice_mut(&mut self.codes));
+        let mut sums = [0i16; 8];
+        for (run, codes) in self.codes.chunks_exact(4).enumerate() {
+            let halves = half_sums(codes);
+            sums[run / 2] += halves[0] + halves[1];
+            self.biases[run] = bias(halves, 32);
+        }
+        self.sums = bytemuck::cast(sums);
+    }
+}
+
+impl Rounded for Wide {
+    #[inline(always)]
+    fn word(&self, index: usize) -> i32 {
+        self.codes[index]
+    }
+
+    #[inline(always)]
+    fn scale(&self) -> f32 {
+        self.scale
+    }
+
+    #[inline(always)]
+    fn sums(&self, pair: usize) -> i32 {
+        self.sums[pair]
+    }
+
+    #[inline(always)]
+    fn bias(&self, run: usize, _: i16) -> i32 {
+        self.biases[run]
+    }
+}
+
+/// Writes `values` into the tile of `tokens` tokens as token number `token`.
+pub(super) fn convert_row<S: Simd, I: Input>(
+    s: S,
+    values: &[f32],
+    tile: &mut [I],
+    token: usize,
+    tokens: usize,
+) {
+    s.vectorize(
+        #[inline(always)]
+        || {
+            for (block, values) in tile.chunks_exact_mut(tokens).zip(values.chunks_exact(I::LEN)) {
+                block[token].convert(s, values);
+            }
+        },
+    );
+}
+
+/// Rounds `values` so that the largest becomes 127, and returns the scale.
+#[inline(always)]
+fn round_to_bytes<S: Simd>(s: S, values: &[f32], codes: &mut [u8]) -> f32 {
+    // Compared as integers, NaN is the largest magnitude, so it reaches the result instead of being dropped.
+    let mut largest = s.splat_word(0);
+    for values in values.chunks_exact(S::LANES) {
+        largest = s.max_words(largest, s.and(s.bits(s.load(values)), s.splat_word(i32::MAX)));
+    }
+    let mut lanes = [0i32; MAX_LANES];
+    s.store_words(largest, bytemuck::cast_slice_mut(&mut lanes));
+    let largest = f32::from_bits(lanes[..S::LANES].iter().fold(0, |a, &b| a.max(b)) as u32);
+
+    let inverse = s.splat(if largest > 127.0 / f32::MAX { 127.0 / largest } else { 0.0 });
+    for (values, codes) in values.chunks_exact(S::LANES).zip(codes.chunks_exact_mut(S::LANES)) {
+        s.store_narrowed(s.round(s.mul(s.load(values), inverse)), codes);
+    }
+    largest / 127.0
+}
+
+/// The sum of the first two bytes of all `words`, and of the last two: the codes that meet each half of a lane.
+#[inline(always)]
+fn half_sums(words: &[i32]) -> [i16; 2] {
+    // Made unsigned, the bytes add up in the halves of one word without carrying.
+    let pairs = |word: u32| (word & 0x00ff_00ff) + (word >> 8 & 0x00ff_00ff);
+    let total: u32 = words.iter().map(|&word| pairs(word as u32 ^ 0x8080_8080)).sum();
+    let offset = 256 * words.len() as i16;
+    [total as i16 - offset, (total >> 16) as i16 - offset]
+}
+
+#[inline(always)]
+fn bias(halves: [i16; 2], centre: i16) -> i32 {
+    bytemuck::cast([halves[0].wrapping_mul(-centre), halves[1].wrapping_mul(-centre)])
+}

@@ -1,0 +1,142 @@
+//! One strip of rows times any number of tokens.
+//!
+//! A few tokens read the stored weights directly. Many first unpack a stretch of the strip into the first-level
+//! cache and then pass every tile of tokens over it. Both add the same numbers in the same order.
+
+use super::input::Input;
+use super::{Kernel, PREFETCH_BYTES, Tile, VECTORS, strip_rows};
+use crate::simd::Simd;
+
+/// The room that [`multiply`] has for unpacked weights. It leaves a 32 KB cache some space for inputs and sums.
+pub(super) const UNPACKED_BYTES: usize = 24 << 10;
+
+/// Unpacking pays for itself from about this many tiles on.
+const TILES_TO_UNPACK: usize = 3;
+
+pub(super) type Multiply<S> = fn(S, &[u8], &[u8], &mut [f32], &mut [u8]);
+
+/// Sets `products`, which holds a strip's worth of values for each token, to `strip` times the tiles in `inputs`.
+pub(super) fn multiply<S: Simd, K: Kernel>(
+    s: S,
+    strip: &[u8],
+    inputs: &[u8],
+    products: &mut [f32],
+    scratch: &mut [u8],
+) {
+    let (rows, tile_tokens) = (strip_rows::<S>(), K::Input::TILE);
+    let (blocks, tokens) = (strip.len() / (rows * K::BYTES), products.len() / rows);
+    let inputs: &[K::Input] = &bytemuck::cast_slice(inputs)[..tokens * blocks];
+    products.fill(0.0);
+
+    let whole_tiles = tokens / tile_tokens;
+    let bulk = if whole_tiles >= TILES_TO_UNPACK { whole_tiles * tile_tokens } else { 0 };
+    let ((bulk_inputs, last_inputs), (bulk_products, last_products)) =
+        (inputs.split_at(bulk * blocks), products.split_at_mut(bulk * rows));
+    if bulk > 0 {
+        multiply_unpacked::<S, K>(s, strip, bulk_inputs, bulk_products, scratch);
+    }
+    for (inputs, products) in
+        last_inputs.chunks(tile_tokens * blocks).zip(last_products.chunks_mut(tile_tokens * rows))
+    {
+        let tokens = products.len() / rows;
+        for (index, products) in products.chunks_mut(4 * rows).enumerate() {
+            let tile = Tile {
+                weights: strip,
+                first_vector: 0,
+                inputs,
+                tokens,
+                first_token: 4 * index,
+                next_inputs: 0,
+            };
+            match products.len() / rows {
+                1 => add_tile::<S, K, false, VECTORS, 1>(s, tile, products),
+                2 => add_strip::<S, K, false, 2>(s, tile, products),
+                3 => add_strip::<S, K, false, 3>(s, tile, products),
+                _ => add_strip::<S, K, false, 4>(s, tile, products),
+            }
+        }
+    }
+}
+
+fn multiply_unpacked<S: Simd, K: Kernel>(
+    s: S,
+    strip: &[u8],
+    inputs: &[K::Input],
+    products: &mut [f32],
+    scratch: &mut [u8],
+) {
+    const { assert!(strip_rows::<S>() * K::UNPACKED_BYTES <= UNPACKED_BYTES) };
+    let (rows, tokens) = (strip_rows::<S>(), K::Input::TILE);
+    let (blocks, stretch) = (strip.len() / (rows * K::BYTES), UNPACKED_BYTES / (rows * K::UNPACKED_BYTES));
+    for (index, stored) in strip.chunks(stretch * rows * K::BYTES).enumerate() {
+        let count = stored.len() / (rows * K::BYTES);
+        let weights = &mut scratch[..count * rows * K::UNPACKED_BYTES];
+        s.vectorize(
+            #[inline(always)]
+            || {
+                let unpacked = weights.chunks_exact_mut(S::LANES * K::UNPACKED_BYTES);
+                for (block, unpacked) in stored.chunks_exact(S::LANES * K::BYTES).zip(unpacked) {
+                    for line in 0..block.len().div_ceil(64) {
+                        s.prefetch(block, PREFETCH_BYTES + 64 * line);
+                    }
+                    K::unpack(s, block, unpacked);
+                }
+            },
+        );
+        for (whole, products) in inputs.chunks(tokens * blocks).zip(products.chunks_mut(tokens * rows)) {
+            let (inputs, next_inputs) =
+                (&whole[index * stretch * tokens..][..count * tokens], size_of_val(whole));
+            let tile = Tile { weights, first_vector: 0, inputs, tokens, first_token: 0, next_inputs };
+            if const { K::Input::TILE == 6 } {
+                add_strip::<S, K, true, 6>(s, tile, products);
+            } else {
+                add_strip::<S, K, true, 4>(s, tile, products);
+            }
+        }
+    }
+}
+
+/// Covers the strip with as many vectors at a time as the registers hold: 32 at 512 bits, else 16.
+#[inline(always)]
+fn add_strip<S: Simd, K: Kernel, const UNPACKED: bool, const T: usize>(
+    s: S,
+    tile: Tile<'_, K::Input>,
+    products: &mut [f32],
+) {
+    if const { S::LANES == 16 } {
+        add_tile::<S, K, UNPACKED, VECTORS, T>(s, tile, products);
+    } else {
+        for first_vector in [0, 2] {
+            add_tile::<S, K, UNPACKED, 2, T>(s, Tile { first_vector, ..tile }, products);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_tile<S: Simd, K: Kernel, const UNPACKED: bool, const V: usize, const T: usize>(
+    s: S,
+    tile: Tile<'_, K::Input>,
+    products: &mut [f32],
+) {
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            // Whole tiles have a constant stride, which frees registers and bounds checks.
+            let tile = if UNPACKED { Tile { tokens: T, first_token: 0, ..tile } } else { tile };
+            let products =
+                &mut products[tile.first_vector * S::LANES..][..((T - 1) * VECTORS + V) * S::LANES];
+            let mut sums = [[s.splat(0.0); V]; T];
+            for (t, sums) in sums.iter_mut().enumerate() {
+                for (v, sum) in sums.iter_mut().enumerate() {
+                    *sum = s.load(&products[(t * VECTORS + v) * S::LANES..]);
+                }
+            }
+            K::accumulate::<S, UNPACKED, V, T>(s, tile, &mut sums);
+            for (t, sums) in sums.iter().enumerate() {
+                for (v, &sum) in sums.iter().enumerate() {
+                    s.store(sum, &mut products[(t * VECTORS + v) * S::LANES..]);
+                }
+            }
+        },
+    );
+}

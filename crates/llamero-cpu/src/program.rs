@@ -1,0 +1,82 @@
+//! A list of steps, bound to memory.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use llamero_tensor::backend::{Bindings, Node, Program};
+use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result};
+
+use crate::arena::{Binder, Buffers, Operands};
+use crate::matmul::{self, Matrix};
+use crate::pool::Pool;
+use crate::scratch::Scratch;
+use crate::simd::Simd;
+use crate::{attention, fuse, ops};
+
+/// The threads, and the memory in which one phase leaves results for the next.
+pub(crate) struct Workers {
+    pub pool: Pool,
+    pub shared: Scratch,
+}
+
+impl Workers {
+    pub fn lock(workers: &Mutex<Self>) -> MutexGuard<'_, Self> {
+        workers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+enum Kernel {
+    MatMul(matmul::Phase),
+    /// `GetRows` on a packed matrix.
+    Lookup(Buffer),
+    Single(Op),
+}
+
+struct Steps<S> {
+    simd: S,
+    steps: Vec<(Kernel, Operands)>,
+    buffers: Buffers,
+    workers: Arc<Mutex<Workers>>,
+}
+
+pub(crate) fn compile<S: Simd>(
+    simd: S,
+    steps: &[&[Node]],
+    bindings: &Bindings,
+    workers: Arc<Mutex<Workers>>,
+) -> Result<Box<dyn Program>> {
+    let mut binder = Binder { bindings, buffers: Buffers::default() };
+    let steps = steps.iter().map(|step| bind(step, &mut binder)).collect::<Result<_>>()?;
+    Ok(Box::new(Steps { simd, steps, buffers: binder.buffers, workers }))
+}
+
+fn bind(step: &[Node], binder: &mut Binder<'_>) -> Result<(Kernel, Operands)> {
+    match (fuse::matmuls(step), step) {
+        (Some(group), _) if group.len() == step.len() => {
+            matmul::Phase::bind(&group, binder).map(|(phase, operands)| (Kernel::MatMul(phase), operands))
+        }
+        (None, [node]) => {
+            match node.inputs.first().and_then(|table| Matrix::behind(table, binder.bindings)) {
+                Some(matrix) => Ok((Kernel::Lookup(matrix), binder.step(&node.inputs[1..], &[node.output])?)),
+                None => Ok((Kernel::Single(node.op), binder.step(&node.inputs, &[node.output])?)),
+            }
+        }
+        _ => Err(Error::new(ErrorKind::Invalid, "the CPU was given a step that it did not fuse")),
+    }
+}
+
+impl<S: Simd> Program for Steps<S> {
+    fn run(&mut self) -> Result<()> {
+        let (s, workers) = (self.simd, &mut *Workers::lock(&self.workers));
+        let mut arena = self.buffers.lock()?;
+        for (kernel, operands) in &self.steps {
+            let frame = &mut arena.open(operands);
+            match kernel {
+                Kernel::MatMul(phase) => phase.run(s, frame, workers)?,
+                Kernel::Lookup(matrix) => ops::lookup(s, matrix.memory()?, frame, &mut workers.pool)?,
+                Kernel::Single(Op::PagedAttention { scale }) => attention::run(s, *scale, frame, workers)?,
+                Kernel::Single(op) => ops::run(s, *op, frame, &mut workers.pool)?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! SIMD primitives, behind tokens that prove the processor has them.
+//!
+//! Vector code must end up inlined into [`Simd::vectorize`]. Mark every function and closure on the way
+//! `#[inline(always)]`: one that is not inlined stays correct and runs ten times slower.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+pub(crate) mod math;
+mod portable;
+
+pub(crate) use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+/// The most lanes that any instruction set has.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// Vector operations. Loads and stores use the start of their slice, at any alignment, and panic if it is too short.
+pub(crate) trait Simd: Copy + Send + Sync + 'static {
+    /// 32-bit lanes in a vector.
+    const LANES: usize;
+    /// Whether vectors are real registers, so that unrolling a kernel pays for its size.
+    const NATIVE: bool = true;
+
+    /// A vector of `f32`.
+    type F: Copy;
+    /// A vector of 32-bit words, each also seen as two 16-bit halves or four bytes.
+    type I: Copy;
+
+    /// Runs `kernel` with this instruction set enabled.
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    fn splat(self, value: f32) -> Self::F;
+    fn load(self, values: &[f32]) -> Self::F;
+    fn store(self, vector: Self::F, values: &mut [f32]);
+    fn load_f16(self, bytes: &[u8]) -> Self::F;
+    fn load_bf16(self, bytes: &[u8]) -> Self::F;
+    fn store_f16(self, vector: Self::F, bytes: &mut [u8]);
+
+    fn add(self, a: Self::F, b: Self::F) -> Self::F;
+    fn sub(self, a: Self::F, b: Self::F) -> Self::F;
+    fn mul(self, a: Self::F, b: Self::F) -> Self::F;
+    fn div(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `a * b + c`
+    fn mul_add(self, a: Self::F, b: Self::F, c: Self::F) -> Self::F;
+    /// `b` if either is NaN.
+    fn max(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `b` if either is NaN.
+    fn min(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `if a < b { then } else { otherwise }`
+    fn select_less(self, a: Self::F, b: Self::F, then: Self::F, otherwise: Self::F) -> Self::F;
+
+    /// Transposes a square of `LANES` rows, which start `stride` values apart.
+    fn transpose(self, source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize);
+
+    /// To the nearest integer, ties to even. The result is unspecified beyond `i32`.
+    fn round(self, vector: Self::F) -> Self::I;
+    fn to_float(self, vector: Self::I) -> Self::F;
+    fn bits(self, vector: Self::F) -> Self::I;
+    fn float_of_bits(self, vector: Self::I) -> Self::F;
+
+    fn splat_word(self, word: i32) -> Self::I;
+    fn load_words(self, bytes: &[u8]) -> Self::I;
+    fn store_words(self, vector: Self::I, bytes: &mut [u8]);
+    /// Stores each word as one signed byte, saturating.
+    fn store_narrowed(self, vector: Self::I, bytes: &mut [u8]);
+
+    fn and(self, a: Self::I, b: Self::I) -> Self::I;
+    fn or(self, a: Self::I, b: Self::I) -> Self::I;
+    fn xor(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Shifts words left, or logically right if `bits` is negative.
+    fn shift(self, vector: Self::I, bits: i32) -> Self::I;
+    fn add_words(self, a: Self::I, b: Self::I) -> Self::I;
+    fn max_words(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Sign-extends bytes `low` and `high` of each word into its two halves.
+    fn spread_bytes(self, vector: Self::I, low: usize, high: usize) -> Self::I;
+
+    /// Adds to each half of `sums`, wrapping, the two products of its bytes in `codes` (unsigned, below 128) and in
+    /// `values` (signed).
+    fn dot_bytes(self, sums: Self::I, codes: Self::I, values: Self::I) -> Self::I;
+    /// For each word, the sum of the products of its signed halves.
+    fn dot_halves(self, a: Self::I, b: Self::I) -> Self::I;
+
+    /// Starts loading the cache line `distance` bytes after the start of `data`, which need not exist.
+    #[inline(always)]
+    fn prefetch<T>(self, _data: &[T], _distance: usize) {}
+}
+
+/// Runs `$body` for each `$index` below `$count`, which is a constant of at most 16. On native instruction sets the
+/// loop is written out, so that offsets and shifts that depend on the index become constants.
+macro_rules! unroll {
+    ($simd:ty, $index:ident < $count:expr, $body:block) => {
+        if const { <$simd>::NATIVE } {
+            $crate::simd::unroll!(@each $index, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        } else {
+            for $index in 0..$count $body
+        }
+    };
+    (@each $index:ident, $count:expr, $body:block, $($value:literal)+) => {
+        $(if const { $value < $count } {
+            let $index: usize = $value;
+            $body
+        })+
+    };
+}
+pub(crate) use unroll;
+
+/// Defines methods whose bodies are intrinsics that the token makes safe to call.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)+) => {
+        $(#[inline(always)]
+        fn $name(self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: `self` exists only if the processor has these instructions. Each pointer comes from a slice
+            // cut to the size of its access, and no access needs alignment.
+            unsafe { $body }
+        })+
+    };
+}
+#[cfg(target_arch = "x86_64")]
+use intrinsics;
+
+/// For [`Simd::spread_bytes`]: the byte shuffle, repeated every four words, that puts each byte at the top of a half.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn spread_pattern(low: usize, high: usize) -> [i32; 4] {
+    const ZERO: usize = 0x80;
+    let first = (ZERO | low << 8 | ZERO << 16 | high << 24) as i32;
+    [first, first + 0x0400_0400, first + 0x0800_0800, first + 0x0c00_0c00]
+}

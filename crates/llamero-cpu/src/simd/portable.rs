@@ -1,0 +1,97 @@
+//! The primitives in plain Rust: the fallback, and the definition that the others are tested against.
+
+use std::array::from_fn;
+
+use half::{bf16, f16};
+
+use super::Simd;
+
+const LANES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Portable;
+
+/// Defines methods that are always inlined, so that the compiler can vectorize their lanes together.
+macro_rules! lanewise {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)+) => {
+        $(#[inline(always)]
+        fn $name(self, $($argument: $type),*) $(-> $result)? $body)+
+    };
+}
+
+type F = [f32; LANES];
+type I = [i32; LANES];
+
+impl Simd for Portable {
+    const LANES: usize = LANES;
+    const NATIVE: bool = false;
+    type F = F;
+    type I = I;
+
+    #[inline(never)]
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    lanewise! {
+        fn splat(value: f32) -> F { [value; LANES] }
+        fn load(values: &[f32]) -> F { bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[..LANES])) }
+        fn store(vector: F, values: &mut [f32]) { values[..LANES].copy_from_slice(&vector) }
+        fn load_f16(bytes: &[u8]) -> F { bytemuck::pod_read_unaligned::<[f16; LANES]>(&bytes[..2 * LANES]).map(f16::to_f32) }
+        fn load_bf16(bytes: &[u8]) -> F { bytemuck::pod_read_unaligned::<[bf16; LANES]>(&bytes[..2 * LANES]).map(bf16::to_f32) }
+        fn store_f16(vector: F, bytes: &mut [u8]) {
+            bytes[..2 * LANES].copy_from_slice(bytemuck::bytes_of(&vector.map(f16::from_f32)))
+        }
+
+        fn add(a: F, b: F) -> F { from_fn(|i| a[i] + b[i]) }
+        fn sub(a: F, b: F) -> F { from_fn(|i| a[i] - b[i]) }
+        fn mul(a: F, b: F) -> F { from_fn(|i| a[i] * b[i]) }
+        fn div(a: F, b: F) -> F { from_fn(|i| a[i] / b[i]) }
+        // Not fused: without the instruction, that would be a library call.
+        fn mul_add(a: F, b: F, c: F) -> F { from_fn(|i| a[i] * b[i] + c[i]) }
+        fn max(a: F, b: F) -> F { from_fn(|i| if a[i] > b[i] { a[i] } else { b[i] }) }
+        fn min(a: F, b: F) -> F { from_fn(|i| if a[i] < b[i] { a[i] } else { b[i] }) }
+        fn select_less(a: F, b: F, then: F, otherwise: F) -> F { from_fn(|i| if a[i] < b[i] { then[i] } else { otherwise[i] }) }
+
+        fn transpose(source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize) {
+            for row in 0..LANES {
+                for column in 0..LANES {
+                    target[column * target_stride + row] = source[row * source_stride + column];
+                }
+            }
+        }
+
+        fn round(vector: F) -> I { vector.map(|value| value.round_ties_even() as i32) }
+        fn to_float(vector: I) -> F { vector.map(|word| word as f32) }
+        fn bits(vector: F) -> I { bytemuck::cast(vector) }
+        fn float_of_bits(vector: I) -> F { bytemuck::cast(vector) }
+
+        fn splat_word(word: i32) -> I { [word; LANES] }
+        fn load_words(bytes: &[u8]) -> I { bytemuck::pod_read_unaligned(&bytes[..4 * LANES]) }
+        fn store_words(vector: I, bytes: &mut [u8]) { bytes[..4 * LANES].copy_from_slice(bytemuck::bytes_of(&vector)) }
+        fn store_narrowed(vector: I, bytes: &mut [u8]) {
+            bytes[..LANES].copy_from_slice(&vector.map(|word| word.clamp(-128, 127) as u8))
+        }
+
+        fn and(a: I, b: I) -> I { from_fn(|i| a[i] & b[i]) }
+        fn or(a: I, b: I) -> I { from_fn(|i| a[i] | b[i]) }
+        fn xor(a: I, b: I) -> I { from_fn(|i| a[i] ^ b[i]) }
+        fn shift(vector: I, bits: i32) -> I {
+            vector.map(|word| if bits < 0 { (word as u32 >> -bits) as i32 } else { word << bits })
+        }
+        fn add_words(a: I, b: I) -> I { from_fn(|i| a[i].wrapping_add(b[i])) }
+        fn max_words(a: I, b: I) -> I { from_fn(|i| a[i].max(b[i])) }
+        fn spread_bytes(vector: I, low: usize, high: usize) -> I {
+            vector.map(|word| bytemuck::cast([low, high].map(|byte| i16::from((word >> (8 * byte)) as i8))))
+        }
+
+        fn dot_bytes(sums: I, codes: I, values: I) -> I {
+            let [sums, codes, values]: [[i16; 2 * LANES]; 3] = bytemuck::cast([sums, codes, values]);
+            let pair = |i: usize| (codes[i] & 0xff) * (values[i] << 8 >> 8) + (codes[i] >> 8) * (values[i] >> 8);
+            bytemuck::cast::<[i16; 2 * LANES], I>(from_fn(|i| sums[i].wrapping_add(pair(i))))
+        }
+        fn dot_halves(a: I, b: I) -> I {
+            from_fn(|i| ((a[i] << 16 >> 16) * (b[i] << 16 >> 16)).wrapping_add((a[i] >> 16) * (b[i] >> 16)))
+        }
+    }
+}

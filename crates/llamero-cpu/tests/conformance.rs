@@ -1,0 +1,18 @@
+//! The conformance suite, on every instruction set that this processor has.
+
+use std::sync::Arc;
+
+use llamero_cpu::{Cpu, CpuOptions, Isa};
+use llamero_tensor::conformance;
+
+#[test]
+fn every_instruction_set_agrees_with_the_reference() {
+    for isa in Isa::available() {
+        for (threads, keep_packed) in [(3, true), (1, false)] {
+            let cpu = Cpu::new(CpuOptions { threads, isa: Some(isa), keep_packed }).unwrap();
+            let report = conformance::run(Arc::new(cpu));
+            println!("{isa}, {threads} threads: {report}");
+            assert!(report.failed.is_empty() && report.unsupported.is_empty(), "{:?}", report.unsupported);
+        }
+    }
+}
