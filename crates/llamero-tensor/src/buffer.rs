@@ -17,7 +17,7 @@ pub trait BufferType: Send + Sync + 'static {
     /// A short name, such as `CPU`.
     fn name(&self) -> &str;
 
-    /// Tensors start at multiples of this many bytes.
+    /// Tensors start at multiples of this many bytes, which is at least one.
     fn alignment(&self) -> usize;
 
     /// The size of the largest buffer.
@@ -44,6 +44,12 @@ pub trait BufferType: Send + Sync + 'static {
     /// Returning `false` declines the batch, which then goes through the host. Nothing may have been copied.
     fn copy(&self, _regions: &[CopyRegion<'_>]) -> Result<bool> {
         Ok(false)
+    }
+}
+
+impl fmt::Debug for dyn BufferType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "BufferType({})", self.name())
     }
 }
 

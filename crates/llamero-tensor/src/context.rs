@@ -89,12 +89,13 @@ impl Context {
     }
 }
 
-/// Lays the storages that have no fixed memory end to end in as few new buffers as hold them.
+/// Lays the storages that have no fixed memory end to end in new buffers, starting another when one is full.
 pub(crate) fn allocate_together<'a>(
     storages: impl Iterator<Item = &'a Arc<Storage>>,
     buffer_type: &Arc<dyn BufferType>,
 ) -> Result<Vec<Buffer>> {
-    let (alignment, largest) = (buffer_type.alignment(), buffer_type.max_size().min(isize::MAX as usize));
+    let (alignment, largest) =
+        (buffer_type.alignment().max(1), buffer_type.max_size().min(isize::MAX as usize));
     let mut seen = std::collections::HashSet::new();
     let (mut sizes, mut places) = (Vec::<usize>::new(), Vec::new());
     for storage in

@@ -6,7 +6,7 @@ use std::fmt::Display;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, for a caller that reacts to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Shapes, types or parameters do not fit together.

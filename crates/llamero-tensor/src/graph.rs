@@ -18,6 +18,8 @@ pub struct Graph {
 
 pub(crate) struct GraphStorage {
     pub storage: Arc<Storage>,
+    /// The tensor that the storage was made for.
+    pub owner: Tensor,
     /// It has contents before the graph runs.
     pub is_leaf: bool,
     /// It is read after the graph has run.
@@ -27,7 +29,8 @@ pub(crate) struct GraphStorage {
 impl Graph {
     /// Collects the ops behind `outputs`. Only these results can be read after a run.
     ///
-    /// It is an error to read a tensor after an in-place op has replaced it, or to replace it twice.
+    /// It is an error to read a tensor after an in-place op has replaced it, or to replace it twice. A result of
+    /// an earlier graph is computed again, with all the ops behind it; to reuse its values, copy them to an input.
     pub fn new<'a>(outputs: impl IntoIterator<Item = &'a Tensor>) -> Result<Self> {
         let outputs: Vec<_> = outputs.into_iter().collect();
         let mut graph = Self { nodes: Vec::new(), results: Vec::new(), storages: Vec::new() };
@@ -48,6 +51,7 @@ impl Graph {
                 let is_leaf = matches!(tensor.0.origin, Origin::Leaf);
                 graph.storages.push(GraphStorage {
                     storage: tensor.0.storage.clone(),
+                    owner: tensor.clone(),
                     is_leaf,
                     is_output: false,
                 });

@@ -136,10 +136,9 @@ impl BufferType for Host {
     fn upload(&self, regions: &[Region<'_>], host: &[u8]) -> Result<()> {
         // Destinations are sorted by buffer id, which is the locking order.
         let groups = || regions.chunk_by(|a, b| a.buffer == b.buffer);
-        let lock = |group: &'_ [Region<'_>]| group[0].buffer.clone();
-        let buffers: Vec<_> = groups().map(lock).collect();
-        let mut guards: Vec<_> =
-            buffers.iter().map(|buffer| Ok(buffer.memory::<HostMemory>()?.write())).collect::<Result<_>>()?;
+        let mut guards: Vec<_> = groups()
+            .map(|group| Ok(group[0].buffer.memory::<HostMemory>()?.write()))
+            .collect::<Result<_>>()?;
         let mut moves = Moves::default();
         for (group, guard) in groups().zip(&mut guards) {
             let rows = group.iter().flat_map(|region| region.span.ranges());

@@ -28,6 +28,7 @@ pub use buffer::{Buffer, BufferType, Location, Usage};
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
+pub use half::{bf16, f16};
 pub use llamero_quant::{DType, SharedBytes};
 pub use op::*;
 pub use ops::PageTable;

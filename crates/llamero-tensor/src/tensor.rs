@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::backend::Layout;
 use crate::error::{ensure, error};
@@ -40,14 +40,17 @@ pub(crate) struct Storage {
     pub layout: Layout,
     /// Memory that stays with the storage for good.
     pub fixed: OnceLock<Location>,
-    /// Where the last run of a plan left this result.
-    pub planned: Mutex<Option<Location>>,
+    /// Where a plan left this result, until its scheduler runs the next.
+    planned: Mutex<Option<Location>>,
 }
 
 impl Storage {
     pub fn location(&self) -> Option<Location> {
-        let planned = || self.planned.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        self.fixed.get().cloned().or_else(planned)
+        self.fixed.get().cloned().or_else(|| self.planned().clone())
+    }
+
+    pub fn planned(&self) -> MutexGuard<'_, Option<Location>> {
+        self.planned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -57,7 +60,9 @@ impl Tensor {
         Ok(Self::fresh(Layout::contiguous(dtype, shape)?, Origin::Leaf, Vec::new()))
     }
 
-    /// A tensor over the bytes of `buffer` from `offset` on.
+    /// A tensor over the bytes of `buffer` from `offset` on, which is a multiple of its type's alignment.
+    ///
+    /// Graphs take two such tensors as separate even if they share bytes. For shared bytes, use views of one.
     pub fn in_buffer(buffer: &Buffer, offset: usize, dtype: DType, shape: &[usize]) -> Result<Self> {
         let tensor = Self::new(dtype, shape)?;
         let (size, alignment) = (buffer.size(), buffer.buffer_type().alignment());
@@ -151,12 +156,21 @@ impl Tensor {
 
     pub(crate) fn storage_location(&self) -> Result<Location> {
         self.0.storage.location().ok_or_else(|| {
-            let cure = match self.0.origin {
-                Origin::Leaf | Origin::View => "allocate its context",
-                Origin::Op(_) | Origin::InPlace(_) => "run a graph that has it among its outputs",
+            let cure = match self.viewed().0.origin {
+                Origin::Leaf => "allocate its context first",
+                _ => "a result can be read only while it is an output of its scheduler's last run",
             };
-            error!(Unallocated, "{self} has no memory: {cure} first")
+            error!(Unallocated, "{self} has no memory: {cure}")
         })
+    }
+
+    /// The input or result whose values this tensor shows: itself, unless it is a view.
+    pub(crate) fn viewed(&self) -> &Self {
+        let mut tensor = self;
+        while let (Origin::View, [parent]) = (&tensor.0.origin, &tensor.0.sources[..]) {
+            tensor = parent;
+        }
+        tensor
     }
 
     /// The result of `op`, in storage of its own.

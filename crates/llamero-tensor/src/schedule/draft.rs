@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::memory::{self, Packing, Request};
-use super::split::Cut;
+use super::split::{Cut, Direction};
 use crate::Backend;
 use crate::backend::Node;
 
@@ -74,12 +74,9 @@ fn lifetimes(cut: &Cut, steps: &[Vec<Range<usize>>]) -> (Lives, Vec<Option<usize
     let mut moments: Vec<Vec<usize>> = Vec::new();
     let mut lone_nodes = Vec::new();
     for (segment, steps) in cut.segments.iter().zip(steps) {
-        let mirrored = |inward: bool| {
-            let copied =
-                segment.mirrors.iter().filter(|mirror| if inward { mirror.copy_in } else { mirror.copy_out });
-            copied.flat_map(|mirror| [mirror.slot, mirror.original]).collect()
-        };
-        moments.push(mirrored(true));
+        let mirrored =
+            |direction| segment.copies(direction).flat_map(|mirror| [mirror.slot, mirror.original]).collect();
+        moments.push(mirrored(Direction::In));
         for step in steps {
             let step = &cut.nodes[step.clone()];
             if let [node] = step {
@@ -93,7 +90,7 @@ fn lifetimes(cut: &Cut, steps: &[Vec<Range<usize>>]) -> (Lives, Vec<Option<usize
             };
             moments.push(touched().filter(|&slot| !never_stored(slot)).collect());
         }
-        moments.push(mirrored(false));
+        moments.push(mirrored(Direction::Out));
     }
     moments.push((0..cut.slots.len()).filter(|&slot| cut.slots[slot].is_output).collect());
 

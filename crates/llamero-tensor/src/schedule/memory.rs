@@ -25,13 +25,16 @@ pub(super) fn pack(requests: &[Request], alignment: usize, max_size: usize) -> P
     let mut order: Vec<_> = (0..requests.len()).collect();
     order.sort_by_key(|&index| std::cmp::Reverse(requests[index].size));
     let mut packing = Packing { sizes: Vec::new(), places: vec![(0, 0); requests.len()] };
-    // The requests placed so far that are alive at each step. Lives are short, so these lists are too.
-    let mut alive: Vec<Vec<usize>> =
-        vec![Vec::new(); requests.iter().map(|request| request.steps.end() + 1).max().unwrap_or(0)];
+    // For each step, the requests placed so far that start at it, and those that started earlier and last until it.
+    let step_count = requests.iter().map(|request| request.steps.end() + 1).max().unwrap_or(0);
+    let mut starting: Vec<Vec<usize>> = vec![Vec::new(); step_count];
+    let mut lasting = starting.clone();
 
     for index in order {
         let Request { size, steps } = &requests[index];
-        let mut rivals: Vec<_> = alive[steps.clone()].iter().flatten().copied().collect();
+        let (first, last) = (*steps.start(), *steps.end());
+        let mut rivals = lasting[first].clone();
+        rivals.extend(starting[first..=last].iter().flatten());
         rivals.sort_unstable_by_key(|&rival| packing.places[rival]);
 
         let lowest_gap = |buffer: usize| {
@@ -52,7 +55,8 @@ pub(super) fn pack(requests: &[Request], alignment: usize, max_size: usize) -> P
         }
         packing.sizes[buffer] = packing.sizes[buffer].max(offset + size);
         packing.places[index] = (buffer, offset);
-        alive[steps.clone()].iter_mut().for_each(|list| list.push(index));
+        starting[first].push(index);
+        lasting[first + 1..=last].iter_mut().for_each(|list| list.push(index));
     }
     packing
 }

@@ -12,17 +12,21 @@ use std::sync::Arc;
 use crate::backend::Bindings;
 use crate::context::allocate_together;
 use crate::error::ensure;
+use crate::tensor::Origin;
 use crate::{Backend, Buffer, Graph, Location, Result, Tensor, Usage};
 use draft::Draft;
+use plan::Residents;
 pub use plan::{Plan, Split};
 use split::Cut;
 
 /// Runs graphs over one or more back ends, and owns the memory for their results.
 ///
 /// That memory is reused as soon as a result is dead, and reallocated only to grow.
+#[derive(Debug)]
 pub struct Scheduler {
     backends: Vec<Arc<dyn Backend>>,
     arenas: Vec<Vec<Buffer>>,
+    residents: Residents,
     pins: HashMap<u64, usize>,
 }
 
@@ -30,7 +34,8 @@ impl Scheduler {
     /// A scheduler over `backends`, most preferred first. The CPU, which runs every op, usually comes last.
     pub fn new(backends: impl IntoIterator<Item = Arc<dyn Backend>>) -> Self {
         let backends: Vec<_> = backends.into_iter().collect();
-        Self { arenas: vec![Vec::new(); backends.len()], backends, pins: HashMap::new() }
+        let arenas = vec![Vec::new(); backends.len()];
+        Self { backends, arenas, residents: Residents::default(), pins: HashMap::new() }
     }
 
     /// The back ends, in the order given.
@@ -40,9 +45,12 @@ impl Scheduler {
 
     /// Runs the op behind `tensor` on back end number `backend`.
     ///
-    /// Other ops run where their weights are, or else where their largest input is.
+    /// Other ops run where they write in place, or else where their weights are, or else where their largest
+    /// input is. An input has no op to pin: it is placed by allocating it.
     pub fn pin(&mut self, tensor: &Tensor, backend: usize) -> Result<()> {
         ensure!(backend < self.backends.len(), OutOfRange, "the scheduler has no back end number {backend}");
+        let is_input = matches!(tensor.viewed().0.origin, Origin::Leaf);
+        ensure!(!is_input, Invalid, "{tensor} is an input, which is placed by allocating it, not by a pin");
         self.pins.insert(tensor.0.version, backend);
         Ok(())
     }
@@ -85,7 +93,7 @@ impl Scheduler {
             None => graph.storages.get(index)?.storage.fixed.get().cloned(),
         };
         let bindings = Bindings(draft.cut.slots.iter().enumerate().map(locate).collect());
-        Plan::new(graph, &draft, &self.backends, &bindings)
+        Plan::new(graph, &draft, &self.backends, &bindings, self.residents.clone())
     }
 
     /// Plans `graph` and runs it once.
@@ -117,6 +125,7 @@ impl Scheduler {
 }
 
 /// A [`Scheduler`] for one back end.
+#[derive(Debug)]
 pub struct GraphAllocator(Scheduler);
 
 impl GraphAllocator {
@@ -125,12 +134,12 @@ impl GraphAllocator {
         Self(Scheduler::new([backend]))
     }
 
-    /// See [`Scheduler::reserve`].
+    /// Allocates the memory that the results of `graph` need, so that smaller graphs allocate nothing.
     pub fn reserve(&mut self, graph: &Graph) -> Result<()> {
         self.0.reserve(graph)
     }
 
-    /// See [`Scheduler::plan`].
+    /// Prepares `graph` to run. Inputs that have no memory get their own, which they keep.
     pub fn allocate(&mut self, graph: &Graph) -> Result<Plan> {
         self.0.plan(graph)
     }

@@ -36,6 +36,23 @@ pub(super) struct Segment {
     pub mirrors: Vec<Mirror>,
 }
 
+/// Into a segment's mirrors before it runs, or out of them afterwards.
+#[derive(Clone, Copy)]
+pub(super) enum Direction {
+    In,
+    Out,
+}
+
+impl Segment {
+    /// The mirrors that are copied in `direction`.
+    pub fn copies(&self, direction: Direction) -> impl Iterator<Item = &Mirror> {
+        self.mirrors.iter().filter(move |mirror| match direction {
+            Direction::In => mirror.copy_in,
+            Direction::Out => mirror.copy_out,
+        })
+    }
+}
+
 /// A graph rewritten so that every node touches only memory that its back end can reach.
 pub(super) struct Cut {
     pub nodes: Vec<Node>,
@@ -104,6 +121,7 @@ impl Cut {
             }
             if let Some(mirror) = mirrors.get_mut(&node.output.storage) {
                 mirror.copy_out = true;
+                // A fresh result fills its whole storage, so there is nothing to bring in.
                 mirror.copy_in &= node.in_place;
             }
         }
@@ -127,6 +145,7 @@ impl Cut {
         mirrors
     }
 
+    /// Fills in [`Node::readers`].
     fn count_readers(&mut self) {
         let private = |slot: &Slot| (slot.fixed.is_none() && !slot.is_leaf && !slot.is_output).then_some(0);
         let mut readers: Vec<_> = self.slots.iter().map(private).collect();

@@ -122,7 +122,8 @@ impl Batch {
         groups
     }
 
-    fn sort_and_check(&mut self) -> Result<()> {
+    /// Sorts by destination, and refuses destinations that overlap or are read-only.
+    pub fn sort_and_check(&mut self) -> Result<()> {
         let buffers = &self.buffers;
         self.pieces.sort_by_key(|piece| (rank(buffers, piece.target), piece.target_offset));
         for group in self.pieces.chunk_by(|a, b| a.target == b.target) {

@@ -8,7 +8,7 @@ mod single;
 
 use std::ops::Range;
 
-use crate::error::{ensure, error};
+use crate::error::ensure;
 use crate::{Buffer, Result, Tensor};
 pub(crate) use batch::{Batch, HOST, Piece};
 pub use single::{Element, Strided};
@@ -44,7 +44,8 @@ pub struct RangeCopy<'a> {
 /// Writes parts of `data` to tensors, with one call for each buffer type.
 ///
 /// The batch is checked whole before a byte moves: every tensor has memory, every range is inside its tensor and
-/// `data`, and no two destinations overlap.
+/// `data`, and no two destinations overlap or are read-only. If a device then fails, the bytes bound for other
+/// buffer types may have moved.
 pub fn set_n(transfers: &[Transfer<'_>], data: &[u8]) -> Result<()> {
     host_batch(transfers, data.len(), |piece| piece)?.upload(data)
 }
@@ -84,7 +85,7 @@ pub fn copy_ranges(copies: &[RangeCopy<'_>]) -> Result<()> {
         let (from, to) = (copy.source.storage_location()?, copy.target.storage_location()?);
         let (source, target) = (batch.number(&from.buffer), batch.number(&to.buffer));
         let source_range = copy.source.byte_range(copy.source_offset, copy.len)?;
-        copy.target.byte_range(copy.target_offset, copy.len)?;
+        copy.target.write_range(copy.target_offset, copy.len)?;
         for (read_at, source_offset, len) in copy.source.layout().runs(source_range) {
             let start = read_at - copy.source_offset + copy.target_offset;
             for (write_at, target_offset, len) in copy.target.layout().runs(start..start + len) {
@@ -135,10 +136,16 @@ pub(crate) fn fill(buffer: &Buffer, ranges: impl Iterator<Item = Range<usize>>, 
 impl Tensor {
     fn byte_range(&self, offset: usize, len: usize) -> Result<Range<usize>> {
         let size = self.byte_len();
-        let end = offset.checked_add(len).filter(|&end| end <= size);
-        Ok(offset
-            ..end.ok_or_else(|| {
-                error!(OutOfRange, "{len} bytes at {offset} leave the {size} bytes of {self}")
-            })?)
+        let inside = offset.checked_add(len).is_some_and(|end| end <= size);
+        ensure!(inside, OutOfRange, "{len} bytes at {offset} leave the {size} bytes of {self}");
+        Ok(offset..offset + len)
+    }
+
+    /// A range to write. A view that repeats its rows can be far longer than its storage, and is refused here
+    /// because listing its pieces would exhaust memory.
+    fn write_range(&self, offset: usize, len: usize) -> Result<Range<usize>> {
+        let range = self.byte_range(offset, len)?;
+        ensure!(len <= self.layout().extent().len(), Overlap, "{len} bytes of {self} overlap each other");
+        Ok(range)
     }
 }

@@ -81,7 +81,7 @@ impl Tensor {
     /// Sets `len` bytes from `offset` on to `value`.
     pub fn memset(&self, value: u8, offset: usize, len: usize) -> Result<()> {
         let location = self.storage_location()?;
-        let runs = self.layout().runs(self.byte_range(offset, len)?);
+        let runs = self.layout().runs(self.write_range(offset, len)?);
         fill(
             &location.buffer,
             runs.map(|(_, at, len)| location.offset + at..location.offset + at + len),
