@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use llamero_cpu::{Cpu, CpuOptions};
 use llamero_tensor::Backend;
 
 use crate::Result;
@@ -13,6 +14,7 @@ pub(crate) struct Compute {
 }
 
 /// The CPU. Weights loaded through one of these run on any other, whatever its number of threads.
-pub(crate) fn cpu(_threads: usize, _keep_packed: bool) -> Result<Compute> {
-    Ok(Compute { backend: Arc::new(llamero_tensor::Reference::new()), kernels: "reference".to_owned() })
+pub(crate) fn cpu(threads: usize, keep_packed: bool) -> Result<Compute> {
+    let cpu = Cpu::new(CpuOptions { threads, isa: None, keep_packed })?;
+    Ok(Compute { kernels: cpu.isa().to_string(), backend: Arc::new(cpu) })
 }

@@ -8,8 +8,6 @@ use crate::error::Internal;
 use crate::memory::{fitting_context, mebibytes};
 use crate::{Error, ErrorKind, Model, Reply, ReplyOptions, Result, backends, platform};
 
-const MAX_THREADS: usize = 1024;
-
 /// The sizes that a [`Session`] reserves memory for, and its threads.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -122,11 +120,7 @@ impl Session {
 
     /// Like [`Session::new`], with options.
     pub fn with_options(model: &Model, options: &SessionOptions) -> Result<Self> {
-        let threads = options.threads.unwrap_or_else(|| platform::default_threads().min(MAX_THREADS));
-        if !(1..=MAX_THREADS).contains(&threads) {
-            let problem = format!("the number of threads must be between 1 and {MAX_THREADS}, not {threads}");
-            return Err(Error::new(ErrorKind::InvalidInput, problem));
-        }
+        let threads = options.threads.unwrap_or_else(platform::default_threads);
         // The threads come first, because their stacks count against a limit on address space.
         let backends::Compute { backend, kernels } = backends::cpu(threads, model.0.keep_packed)?;
         let options = options.resolve(model)?;
