@@ -31,16 +31,18 @@ impl BufferType for Brittle {
     }
 
     fn upload(&self, regions: &[Region<'_>], host: &[u8]) -> Result<()> {
+        let mut left = self.bytes_left.lock().unwrap();
         for region in regions {
-            host_buffer_type().upload(&[*region], host)?;
-            if let Some(left) = &mut *self.bytes_left.lock().unwrap() {
-                *left = left.saturating_sub(region.span.len * region.span.rows);
-                if *left == 0 {
-                    return Err(llamero_tensor::Error::new(ErrorKind::Device, "the upload broke off"));
-                }
+            if *left == Some(0) {
+                break;
             }
+            host_buffer_type().upload(&[*region], host)?;
+            *left = left.map(|left| left.saturating_sub(region.span.len * region.span.rows));
         }
-        Ok(())
+        match *left {
+            Some(0) => Err(llamero_tensor::Error::new(ErrorKind::Device, "the upload broke off")),
+            _ => Ok(()),
+        }
     }
 
     fn download(&self, regions: &[Region<'_>], host: &mut [u8]) -> Result<()> {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use llamero_cpu::Isa;
 use llamero_engine::{Chunk, Engine, Error, Logits, Options, SavedState, SequenceId};
 use llamero_tensor::mock::{Mock, MockOptions};
 use llamero_tensor::{Backend, DType, PAGE_TOKENS};
 
 use crate::common::{TINY, feed};
-use crate::support::{FINGERPRINT, MEDIA};
+use crate::support::{FINGERPRINT, MEDIA, cpu};
 
 const CONTEXT: usize = 150;
 const SEQUENCES: usize = 4;
@@ -151,5 +152,14 @@ fn on_a_device_with_small_buffers() {
         let mock = Mock::with_options(MockOptions::default().max_size(70_000));
         mock.decline_copies(seed % 2 == 1);
         run(mock, types, seed, 200);
+    }
+}
+
+#[test]
+fn on_the_cpu() {
+    for (seed, types) in (10..).zip(TYPES) {
+        for isa in Isa::available() {
+            run(cpu(isa), types, seed, 600);
+        }
     }
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use llamero_cpu::Isa;
 use llamero_engine::{Chunk, Engine, Error, Logits, Options, SequenceId};
 use llamero_tensor::mock::{Call, Mock};
 use llamero_tensor::{DType, Reference};
 
 use crate::common::{TINY, feed, load, start};
-use crate::support::{everything, file_of, noise_file, options, reference, start_from};
+use crate::support::{
+    HEADS, ROW, cpu, everything, file_of, header, noise_file, options, reference, seal, section, start_from,
+};
 
 fn chunk(sequence: SequenceId, tokens: &[u32]) -> Chunk<'_> {
     Chunk { sequence, tokens, logits: Logits::Last }
@@ -123,6 +126,21 @@ fn logits_that_are_not_finite_are_an_error() {
     let before = everything(&engine);
     assert!(matches!(engine.step(&[chunk(sequence, &[1])]), Err(Error::NotFinite)));
     assert!(everything(&engine) == before);
+}
+
+#[test]
+fn what_a_page_held_before_changes_no_bit() {
+    let not_numbers = seal(&header(&[section(b"SEQN", &[0, 0], &[0; 320])]), &vec![0xff; HEADS * 320 * ROW]);
+    for isa in Isa::available() {
+        let [mut clean, mut used] = [(); 2].map(|()| TINY.engine(cpu(isa), options(320, 1)));
+        let (fresh, reused) = (clean.add_sequence().unwrap(), start_from(&mut used, &not_numbers));
+        used.rewind(reused, 0).unwrap();
+        for len in (1..=20).chain([64]) {
+            let tokens = TINY.prompt(len as u64, len);
+            let expected = feed(&mut clean, fresh, &tokens, Logits::All);
+            assert!(feed(&mut used, reused, &tokens, Logits::All) == expected, "{isa}, {len} tokens");
+        }
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use llamero_cpu::{Cpu, CpuOptions, Isa};
 use llamero_engine::{Engine, Error, Options, SavedState, SequenceId};
 use llamero_tensor::Reference;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -22,6 +23,10 @@ pub fn options(context: usize, max_sequences: usize) -> Options {
 
 pub fn reference(context: usize, max_sequences: usize) -> Engine {
     TINY.engine(Arc::new(Reference::new()), options(context, max_sequences))
+}
+
+pub fn cpu(isa: Isa) -> Arc<Cpu> {
+    Arc::new(Cpu::new(CpuOptions { threads: 1, isa: Some(isa), keep_packed: true }).unwrap())
 }
 
 pub fn file_of(engine: &Engine, sequences: &[SequenceId]) -> Vec<u8> {
