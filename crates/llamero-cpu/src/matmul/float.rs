@@ -50,18 +50,19 @@ impl<F: Format> Kernel for Float<F> {
         tile: Tile<'_, f32>,
         sums: &mut [[S::F; V]; T],
     ) {
-        let bytes = if UNPACKED { Self::UNPACKED_BYTES } else { F::BYTES };
         tile.for_each_block::<S, UNPACKED, V, T>(
-            s,
-            bytes,
+            if UNPACKED { Self::UNPACKED_BYTES } else { F::BYTES },
             #[inline(always)]
-            |block, inputs| {
+            |blocks| {
+                // Stored panels are long and their blocks tiny, so those are left to the hardware's prefetcher.
+                if UNPACKED {
+                    blocks.prefetch::<S, UNPACKED>(s, 0, 1);
+                }
                 let mut weights = [s.splat(0.0); V];
-                for (v, weight) in weights.iter_mut().enumerate() {
-                    let block = &block[v * bytes * S::LANES..];
+                for (weight, block) in weights.iter_mut().zip(blocks.weights) {
                     *weight = if UNPACKED { F32::load(s, block) } else { F::load(s, block) };
                 }
-                for (sums, &input) in sums.iter_mut().zip(inputs) {
+                for (sums, &input) in sums.iter_mut().zip(blocks.inputs) {
                     for (sum, &weight) in sums.iter_mut().zip(&weights) {
                         *sum = s.mul_add(weight, s.splat(input), *sum);
                     }

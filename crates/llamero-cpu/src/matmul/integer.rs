@@ -6,8 +6,9 @@
 
 use std::marker::PhantomData;
 
+use super::Kernel;
 use super::input::Rounded;
-use super::{Kernel, Tile};
+use super::tile::{Blocks, Tile};
 use crate::simd::{Simd, unroll};
 
 /// How a quantized type's packed blocks yield vectors. A weight is `unit * scale * (code - centre) + min_unit * min`.
@@ -145,14 +146,13 @@ impl<F: Format> Kernel for Integer<F> {
         sums: &mut [[S::F; V]; T],
     ) {
         tile.for_each_block::<S, UNPACKED, V, T>(
-            s,
             if UNPACKED { Self::UNPACKED_BYTES } else { F::BYTES },
             #[inline(always)]
-            |blocks, inputs| {
+            |blocks| {
                 if const { UNPACKED } {
-                    add_block::<S, Unpacked<F>, V, T>(s, blocks, inputs, sums);
+                    add_block::<S, Unpacked<F>, true, V, T>(s, &blocks, sums);
                 } else {
-                    add_block::<S, F, V, T>(s, blocks, inputs, sums);
+                    add_block::<S, F, false, V, T>(s, &blocks, sums);
                 }
             },
         );
@@ -169,21 +169,17 @@ fn unpack_run<S: Simd, F: Format>(s: S, block: &[u8], run: usize, unpacked: &mut
 
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "the indices name registers")]
-fn add_block<S: Simd, F: Format, const V: usize, const T: usize>(
+fn add_block<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: usize>(
     s: S,
-    blocks: &[u8],
-    inputs: &[F::Input],
+    blocks: &Blocks<'_, F::Input, V>,
     sums: &mut [[S::F; V]; T],
 ) {
-    let mut vectors = [blocks; V];
-    for v in 0..V {
-        vectors[v] = &blocks[v * F::BYTES * S::LANES..][..F::BYTES * S::LANES];
-    }
+    let Blocks { weights: panels, inputs, .. } = *blocks;
     let mut products = [[s.splat_word(0); V]; T];
-    unroll!(S, run < F::RUNS, { add_run::<S, F, V, T>(s, vectors, inputs, run, &mut products) });
+    unroll!(S, run < F::RUNS, { add_run::<S, F, UNPACKED, V, T>(s, blocks, run, &mut products) });
 
     for v in 0..V {
-        let unit = F::unit(s, vectors[v]);
+        let unit = F::unit(s, panels[v]);
         for t in 0..T {
             let mut product = s.mul(unit, s.to_float(products[t][v]));
             if F::MIN_PAIRS > 0 {
@@ -191,10 +187,10 @@ fn add_block<S: Simd, F: Format, const V: usize, const T: usize>(
                 unroll!(S, pair < F::MIN_PAIRS, {
                     mins = s.add_words(
                         mins,
-                        s.dot_halves(F::mins(s, vectors[v], pair), s.splat_word(inputs[t].sums(pair))),
+                        s.dot_halves(F::mins(s, panels[v], pair), s.splat_word(inputs[t].sums(pair))),
                     );
                 });
-                product = s.mul_add(F::min_unit(s, vectors[v]), s.to_float(mins), product);
+                product = s.mul_add(F::min_unit(s, panels[v]), s.to_float(mins), product);
             }
             sums[t][v] = s.mul_add(product, s.splat(inputs[t].scale()), sums[t][v]);
         }
@@ -203,13 +199,13 @@ fn add_block<S: Simd, F: Format, const V: usize, const T: usize>(
 
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "the indices name registers")]
-fn add_run<S: Simd, F: Format, const V: usize, const T: usize>(
+fn add_run<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: usize>(
     s: S,
-    vectors: [&[u8]; V],
-    inputs: &[F::Input],
+    blocks: &Blocks<'_, F::Input, V>,
     run: usize,
     products: &mut [[S::I; V]; T],
 ) {
+    let Blocks { weights: panels, inputs, .. } = *blocks;
     let mut halves = [[s.splat_word(0); V]; T];
     if F::centre(run) != 0 {
         for t in 0..T {
@@ -217,9 +213,10 @@ fn add_run<S: Simd, F: Format, const V: usize, const T: usize>(
         }
     }
     unroll!(S, step < F::STEPS, {
+        blocks.prefetch::<S, UNPACKED>(s, run * F::STEPS + step, F::RUNS * F::STEPS);
         let mut codes = [s.splat_word(0); V];
         for v in 0..V {
-            codes[v] = F::codes(s, vectors[v], run, step);
+            codes[v] = F::codes(s, panels[v], run, step);
         }
         for t in 0..T {
             let values = s.splat_word(inputs[t].word(F::first_word(run) + step));
@@ -229,7 +226,7 @@ fn add_run<S: Simd, F: Format, const V: usize, const T: usize>(
         }
     });
     for v in 0..V {
-        let scale = F::scale(s, vectors[v], run);
+        let scale = F::scale(s, panels[v], run);
         for t in 0..T {
             products[t][v] = s.add_words(products[t][v], s.dot_halves(halves[t][v], scale));
         }

@@ -7,7 +7,7 @@ use llamero_tensor::backend::{Bindings, Layout, Operand, Region, try_vec};
 use llamero_tensor::{Buffer, BufferType, Error, ErrorKind, Result, SharedBytes};
 use memmap2::MmapMut;
 
-use super::{VECTORS, fields, pack_strip, strip_rows};
+use super::{fields, pack_strip, strip_rows};
 use crate::pool::Pool;
 use crate::simd::Simd;
 use crate::{Isa, scratch};
@@ -90,15 +90,10 @@ impl Matrix {
 
     /// Copies out a row as it was stored.
     pub fn copy_row(&self, row: usize, bytes: &mut [u8]) {
-        let strip_rows = VECTORS * self.lanes;
         match (self.strips(), fields(self.layout.dtype)) {
-            (Ok(strips), Some(fields)) => {
-                fields.unpack_row(
-                    self.lanes,
-                    &strips[row / strip_rows * strip_rows * bytes.len()..],
-                    row % strip_rows,
-                    bytes,
-                );
+            (Ok(panels), Some(fields)) => {
+                let lane = row % self.lanes;
+                fields.unpack_row(self.lanes, &panels[(row - lane) * bytes.len()..], lane, bytes);
             }
             (Err(stored) | Ok(stored), _) => {
                 bytes.copy_from_slice(&stored[row * bytes.len()..][..bytes.len()])

@@ -5,7 +5,7 @@
 //!
 //! - `pack`: a matrix as strips of rows, interleaved for the lanes.
 //! - `input`: activations as the kernels read them.
-//! - `integer`, `formats`, `float`: the innermost loops.
+//! - `tile`, `integer`, `formats`, `float`: the innermost loops.
 //! - `strip`: one strip times many tokens.
 //! - `phase`: whole matrices on the pool, with the ops fused around them.
 
@@ -17,6 +17,7 @@ mod matrix;
 mod pack;
 mod phase;
 mod strip;
+mod tile;
 
 pub(crate) use matrix::Matrix;
 pub(crate) use phase::Phase;
@@ -24,13 +25,15 @@ pub(crate) use phase::Phase;
 use crate::simd::Simd;
 use input::Input;
 use pack::Fields;
+use tile::Tile;
 
-/// Vectors of rows in a strip. Four sums hide the latency of one token's chain of adds.
-const VECTORS: usize = 4;
+/// Panels in a strip; a panel has a row for each lane. Four sums hide the latency of one token's chain of adds, and
+/// four streams read memory 40% faster than one on Zen 3, whatever the prefetching.
+const PANELS: usize = 4;
 
 /// Rows in a strip.
 const fn strip_rows<S: Simd>() -> usize {
-    VECTORS * S::LANES
+    PANELS * S::LANES
 }
 
 /// The innermost loop for one weight type.
@@ -42,63 +45,15 @@ trait Kernel {
     /// The same after [`Kernel::unpack`].
     const UNPACKED_BYTES: usize;
 
-    /// Rewrites one block of one vector of rows in the form that is quickest to multiply, for use on many tokens.
+    /// Rewrites one block of one panel in the form that is quickest to multiply, for use on many tokens.
     fn unpack<S: Simd>(s: S, block: &[u8], unpacked: &mut [u8]);
 
-    /// Adds to `sums` the products of `V` vectors of rows and `T` tokens, over all the blocks of `tile`.
+    /// Adds to `sums` the products of `V` panels and `T` tokens, over all the blocks of `tile`.
     fn accumulate<S: Simd, const UNPACKED: bool, const V: usize, const T: usize>(
         s: S,
         tile: Tile<'_, Self::Input>,
         sums: &mut [[S::F; V]; T],
     );
-}
-
-/// The operands of [`Kernel::accumulate`].
-#[derive(Clone, Copy)]
-struct Tile<'a, I> {
-    /// Blocks of a strip, each with all its vectors.
-    weights: &'a [u8],
-    first_vector: usize,
-    /// The same blocks of some tokens, each block with all its tokens.
-    inputs: &'a [I],
-    tokens: usize,
-    first_token: usize,
-    /// Bytes from `inputs` to those of the next tile.
-    next_inputs: usize,
-}
-
-/// How far ahead of a kernel to ask for weights: memory's latency times its bandwidth, with a margin.
-const PREFETCH_BYTES: usize = 2048;
-
-impl<'a, I> Tile<'a, I> {
-    /// Calls `visit` with `V` vectors' bytes and `T` tokens' inputs for each block, and prefetches whichever side
-    /// comes from afar: stored weights stream from memory, and unpacked ones meet inputs from the outer caches.
-    #[inline(always)]
-    fn for_each_block<S: Simd, const UNPACKED: bool, const V: usize, const T: usize>(
-        self,
-        s: S,
-        row_bytes: usize,
-        mut visit: impl FnMut(&'a [u8], &'a [I]),
-    ) {
-        let vector = row_bytes * S::LANES;
-        assert!(self.first_vector <= VECTORS - V && self.tokens >= T && self.first_token <= self.tokens - T);
-        for (weights, inputs) in
-            self.weights.chunks_exact(VECTORS * vector).zip(self.inputs.chunks_exact(self.tokens))
-        {
-            let weights = &weights[self.first_vector * vector..][..V * vector];
-            let inputs = &inputs[self.first_token..][..T];
-            if UNPACKED {
-                for line in 0..size_of_val(inputs).div_ceil(64) {
-                    s.prefetch(inputs, self.next_inputs + 64 * line);
-                }
-            } else {
-                for line in 0..weights.len().div_ceil(64) {
-                    s.prefetch(weights, PREFETCH_BYTES + 64 * line);
-                }
-            }
-            visit(weights, inputs);
-        }
-    }
 }
 
 /// What the rest of this module needs to know about a weight type.
@@ -123,7 +78,7 @@ macro_rules! weight_types {
         /// Packs `rows` into `strip`; see [`Fields::pack`].
         fn pack_strip<'a, S: Simd>(dtype: llamero_tensor::DType, rows: impl Iterator<Item = &'a [u8]>, strip: &mut [u8]) {
             match dtype {
-                $(llamero_tensor::DType::$dtype => const { $fields }.pack(S::LANES, rows, strip),)+
+                $(llamero_tensor::DType::$dtype => const { $fields }.pack(S::LANES, rows, strip.chunks_mut(strip.len() / PANELS)),)+
                 _ => {}
             }
         }

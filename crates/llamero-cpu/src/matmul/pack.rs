@@ -1,12 +1,9 @@
 //! The packed layout: a permutation of a matrix's bits, so it is no larger than the file and can be undone.
 //!
-//! A strip holds `VECTORS * lanes` rows, block by block, and within a block vector by vector. Within a vector, the
-//! field at byte `offset` of the stored block lies at `offset * lanes`, once for each row. One load thus brings the
-//! same field of `lanes` rows, and a whole matrix is read as one stream.
+//! A panel holds as many rows as a vector has lanes, block by block. The field at byte `offset` of a stored block lies
+//! at `offset * lanes` in the panel's block, once for each row, so one load brings the same field of every row.
 
 use std::ops::Range;
-
-use super::VECTORS;
 
 /// How a block divides into fields.
 pub(super) struct Fields {
@@ -28,46 +25,46 @@ impl Fields {
         Self { bit_plane: Some(offset), ..self }
     }
 
-    /// Fills `strip` from `rows`. Rows that are missing at the end of a matrix are zero.
+    /// Fills `panels` from `rows`. Rows that are missing at the end of a matrix are zero.
     #[inline(always)]
-    pub fn pack<'a>(&self, lanes: usize, rows: impl Iterator<Item = &'a [u8]>, strip: &mut [u8]) {
-        let mut sources = [&[][..]; VECTORS * crate::simd::MAX_LANES];
-        let count = sources.iter_mut().zip(rows).map(|(source, row)| *source = row).count();
-        if count < VECTORS * lanes {
-            strip.fill(0);
-        }
-        // A few cache lines of each row at a time, so that the scattered writes stay in the first-level cache.
+    pub fn pack<'a>(
+        &self,
+        lanes: usize,
+        mut rows: impl Iterator<Item = &'a [u8]>,
+        panels: std::slice::ChunksMut<'_, u8>,
+    ) {
         let block = self.block_bytes();
-        let stretch = (256 / block).max(1) * block;
-        for (index, part) in strip.chunks_mut(stretch * VECTORS * lanes).enumerate() {
-            for (row, source) in sources[..count].iter().enumerate() {
-                let blocks = source[index * stretch..].chunks_exact(block);
-                for (source, packed) in blocks.zip(part.chunks_exact_mut(block * VECTORS * lanes)) {
-                    let (vector, lane) =
-                        (&mut packed[row / lanes % VECTORS * lanes * block..][..lanes * block], row % lanes);
-                    self.for_each(lanes, lane, |stored, packed| {
-                        vector[packed].copy_from_slice(&source[stored])
-                    });
-                    if let Some(offset) = self.bit_plane {
-                        permute_word(&mut vector[offset * lanes + 4 * lane..], |bit| bit % 4 * 8 + bit / 4);
+        for panel in panels {
+            let mut sources = [&[][..]; crate::simd::MAX_LANES];
+            let count = sources[..lanes].iter_mut().zip(&mut rows).map(|(source, row)| *source = row).count();
+            if count < lanes {
+                panel.fill(0);
+            }
+            // A few cache lines of each row at a time, so that the scattered writes stay in the first-level cache.
+            let stretch = 512 / block * block;
+            for (index, part) in panel.chunks_mut(stretch * lanes).enumerate() {
+                for (lane, source) in sources[..count.min(lanes)].iter().enumerate() {
+                    let blocks = source[index * stretch..].chunks_exact(block);
+                    for (stored, packed) in blocks.zip(part.chunks_exact_mut(block * lanes)) {
+                        self.for_each(lanes, lane, |from, to| packed[to].copy_from_slice(&stored[from]));
+                        if let Some(offset) = self.bit_plane {
+                            permute_word(&mut packed[offset * lanes + 4 * lane..], |bit| {
+                                bit % 4 * 8 + bit / 4
+                            });
+                        }
                     }
                 }
             }
         }
     }
 
-    /// Recovers row number `row` of `strip` as it was stored.
-    pub fn unpack_row(&self, lanes: usize, strip: &[u8], row: usize, stored: &mut [u8]) {
+    /// Recovers the row in `lane` of `panel` as it was stored.
+    pub fn unpack_row(&self, lanes: usize, panel: &[u8], lane: usize, row: &mut [u8]) {
         let block = self.block_bytes();
-        for (target, packed) in
-            stored.chunks_exact_mut(block).zip(strip.chunks_exact(block * VECTORS * lanes))
-        {
-            let vector = &packed[row / lanes * lanes * block..];
-            self.for_each(lanes, row % lanes, |stored, packed| {
-                target[stored].copy_from_slice(&vector[packed])
-            });
+        for (stored, packed) in row.chunks_exact_mut(block).zip(panel.chunks_exact(block * lanes)) {
+            self.for_each(lanes, lane, |to, from| stored[to].copy_from_slice(&packed[from]));
             if let Some(offset) = self.bit_plane {
-                permute_word(&mut target[offset..], |bit| bit % 8 * 4 + bit / 8);
+                permute_word(&mut stored[offset..], |bit| bit % 8 * 4 + bit / 8);
             }
         }
     }
@@ -77,7 +74,7 @@ impl Fields {
         self.halves.len() + self.words.len()
     }
 
-    /// Calls `visit` with the bytes of each field in a stored block, and in a vector's packed block.
+    /// Calls `visit` with the bytes of each field in a stored block, and in a panel's block.
     #[inline(always)]
     fn for_each(&self, lanes: usize, lane: usize, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
         for field in 0..self.halves.len() / 2 {

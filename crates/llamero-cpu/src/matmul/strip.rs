@@ -4,7 +4,7 @@
 //! cache and then pass every tile of tokens over it. Both add the same numbers in the same order.
 
 use super::input::Input;
-use super::{Kernel, PREFETCH_BYTES, Tile, VECTORS, strip_rows};
+use super::{Kernel, PANELS, Tile, strip_rows};
 use crate::simd::Simd;
 
 /// The room that [`multiply`] has for unpacked weights. It leaves a 32 KB cache some space for inputs and sums.
@@ -28,6 +28,16 @@ pub(super) fn multiply<S: Simd, K: Kernel>(
     let inputs: &[K::Input] = &bytemuck::cast_slice(inputs)[..tokens * blocks];
     products.fill(0.0);
 
+    if const { !S::NATIVE } {
+        // Emulated vectors gain nothing from wider tiles, which would only take long to compile.
+        for (index, products) in products.chunks_mut(rows).enumerate() {
+            let (first, first_token) = (index / tile_tokens * tile_tokens, index % tile_tokens);
+            let (inputs, tokens) = (&inputs[first * blocks..], tile_tokens.min(tokens - first));
+            let tile = Tile { weights: strip, first_panel: 0, inputs, tokens, first_token, next_inputs: 0 };
+            add_tile::<S, K, false, PANELS, 1>(s, tile, products);
+        }
+        return;
+    }
     let whole_tiles = tokens / tile_tokens;
     let bulk = if whole_tiles >= TILES_TO_UNPACK { whole_tiles * tile_tokens } else { 0 };
     let ((bulk_inputs, last_inputs), (bulk_products, last_products)) =
@@ -42,14 +52,14 @@ pub(super) fn multiply<S: Simd, K: Kernel>(
         for (index, products) in products.chunks_mut(4 * rows).enumerate() {
             let tile = Tile {
                 weights: strip,
-                first_vector: 0,
+                first_panel: 0,
                 inputs,
                 tokens,
                 first_token: 4 * index,
                 next_inputs: 0,
             };
             match products.len() / rows {
-                1 => add_tile::<S, K, false, VECTORS, 1>(s, tile, products),
+                1 => add_tile::<S, K, false, PANELS, 1>(s, tile, products),
                 2 => add_strip::<S, K, false, 2>(s, tile, products),
                 3 => add_strip::<S, K, false, 3>(s, tile, products),
                 _ => add_strip::<S, K, false, 4>(s, tile, products),
@@ -68,25 +78,27 @@ fn multiply_unpacked<S: Simd, K: Kernel>(
     const { assert!(strip_rows::<S>() * K::UNPACKED_BYTES <= UNPACKED_BYTES) };
     let (rows, tokens) = (strip_rows::<S>(), K::Input::TILE);
     let (blocks, stretch) = (strip.len() / (rows * K::BYTES), UNPACKED_BYTES / (rows * K::UNPACKED_BYTES));
-    for (index, stored) in strip.chunks(stretch * rows * K::BYTES).enumerate() {
-        let count = stored.len() / (rows * K::BYTES);
-        let weights = &mut scratch[..count * rows * K::UNPACKED_BYTES];
+    let (stored_bytes, unpacked_bytes) = (S::LANES * K::BYTES, S::LANES * K::UNPACKED_BYTES);
+    for first in (0..blocks).step_by(stretch) {
+        let count = stretch.min(blocks - first);
+        let weights = &mut scratch[..count * PANELS * unpacked_bytes];
         s.vectorize(
             #[inline(always)]
             || {
-                let unpacked = weights.chunks_exact_mut(S::LANES * K::UNPACKED_BYTES);
-                for (block, unpacked) in stored.chunks_exact(S::LANES * K::BYTES).zip(unpacked) {
-                    for line in 0..block.len().div_ceil(64) {
-                        s.prefetch(block, PREFETCH_BYTES + 64 * line);
+                for (index, panel) in strip.chunks(blocks * stored_bytes).enumerate() {
+                    let stored = panel[first * stored_bytes..].chunks_exact(stored_bytes);
+                    for (block, unpacked) in stored.zip(weights.chunks_exact_mut(PANELS * unpacked_bytes)) {
+                        for line in 0..stored_bytes.div_ceil(64) {
+                            s.prefetch(block, stretch * stored_bytes + 64 * line);
+                        }
+                        K::unpack(s, block, &mut unpacked[index * unpacked_bytes..][..unpacked_bytes]);
                     }
-                    K::unpack(s, block, unpacked);
                 }
             },
         );
         for (whole, products) in inputs.chunks(tokens * blocks).zip(products.chunks_mut(tokens * rows)) {
-            let (inputs, next_inputs) =
-                (&whole[index * stretch * tokens..][..count * tokens], size_of_val(whole));
-            let tile = Tile { weights, first_vector: 0, inputs, tokens, first_token: 0, next_inputs };
+            let (inputs, next_inputs) = (&whole[first * tokens..][..count * tokens], size_of_val(whole));
+            let tile = Tile { weights, first_panel: 0, inputs, tokens, first_token: 0, next_inputs };
             if const { K::Input::TILE == 6 } {
                 add_strip::<S, K, true, 6>(s, tile, products);
             } else {
@@ -96,7 +108,7 @@ fn multiply_unpacked<S: Simd, K: Kernel>(
     }
 }
 
-/// Covers the strip with as many vectors at a time as the registers hold: 32 at 512 bits, else 16.
+/// Covers the strip with as many panels at a time as the registers hold: 32 at 512 bits, else 16.
 #[inline(always)]
 fn add_strip<S: Simd, K: Kernel, const UNPACKED: bool, const T: usize>(
     s: S,
@@ -104,10 +116,10 @@ fn add_strip<S: Simd, K: Kernel, const UNPACKED: bool, const T: usize>(
     products: &mut [f32],
 ) {
     if const { S::LANES == 16 } {
-        add_tile::<S, K, UNPACKED, VECTORS, T>(s, tile, products);
+        add_tile::<S, K, UNPACKED, PANELS, T>(s, tile, products);
     } else {
-        for first_vector in [0, 2] {
-            add_tile::<S, K, UNPACKED, 2, T>(s, Tile { first_vector, ..tile }, products);
+        for first_panel in [0, 2] {
+            add_tile::<S, K, UNPACKED, 2, T>(s, Tile { first_panel, ..tile }, products);
         }
     }
 }
@@ -123,18 +135,17 @@ fn add_tile<S: Simd, K: Kernel, const UNPACKED: bool, const V: usize, const T: u
         move || {
             // Whole tiles have a constant stride, which frees registers and bounds checks.
             let tile = if UNPACKED { Tile { tokens: T, first_token: 0, ..tile } } else { tile };
-            let products =
-                &mut products[tile.first_vector * S::LANES..][..((T - 1) * VECTORS + V) * S::LANES];
+            let products = &mut products[tile.first_panel * S::LANES..][..((T - 1) * PANELS + V) * S::LANES];
             let mut sums = [[s.splat(0.0); V]; T];
             for (t, sums) in sums.iter_mut().enumerate() {
                 for (v, sum) in sums.iter_mut().enumerate() {
-                    *sum = s.load(&products[(t * VECTORS + v) * S::LANES..]);
+                    *sum = s.load(&products[(t * PANELS + v) * S::LANES..]);
                 }
             }
             K::accumulate::<S, UNPACKED, V, T>(s, tile, &mut sums);
             for (t, sums) in sums.iter().enumerate() {
                 for (v, &sum) in sums.iter().enumerate() {
-                    s.store(sum, &mut products[(t * VECTORS + v) * S::LANES..]);
+                    s.store(sum, &mut products[(t * PANELS + v) * S::LANES..]);
                 }
             }
         },

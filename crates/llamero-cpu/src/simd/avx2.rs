@@ -24,7 +24,7 @@ impl Avx2 {
 #[target_feature(enable = "avx2")]
 fn keep_in_order(mut sums: __m256i) -> __m256i {
     // SAFETY: there is no instruction.
-    unsafe { asm!("/* {0} */", inout(ymm_reg) sums, options(nomem, nostack, preserves_flags)) };
+    unsafe { asm!("/* {0} */", inout(ymm_reg) sums, options(nostack, preserves_flags)) };
     sums
 }
 

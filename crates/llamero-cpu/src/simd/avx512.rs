@@ -25,7 +25,7 @@ impl Avx512 {
 #[target_feature(enable = "avx512f")]
 fn keep_in_order(mut sums: __m512i) -> __m512i {
     // SAFETY: there is no instruction.
-    unsafe { asm!("/* {0} */", inout(zmm_reg) sums, options(nomem, nostack, preserves_flags)) };
+    unsafe { asm!("/* {0} */", inout(zmm_reg) sums, options(nostack, preserves_flags)) };
     sums
 }
 
