@@ -61,7 +61,7 @@ impl SessionOptions {
             options.context = fitting_context(trained, per_token, room);
             if options.context < trained {
                 tracing::warn!(
-                    "the context is reduced to {} tokens: the trained {trained} need {}, and {} are free",
+                    "the context is reduced to {} tokens: the trained {trained} need {}, and {} are spare",
                     options.context,
                     mebibytes((trained as u64).saturating_mul(per_token as u64)),
                     mebibytes(room)

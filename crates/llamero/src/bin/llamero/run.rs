@@ -1,6 +1,7 @@
 //! `llamero run`: one prompt, one streamed reply.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use llamero::{EncodeOptions, FinishReason, Message, Reply, ReplyOptions, Sampling, Session, Tokenizer};
@@ -100,19 +101,21 @@ pub fn execute(args: &Args) -> Result<()> {
     let prompt = args.chat.encode(model.tokenizer(), system, text)?;
     let (sequence, context) = (session.add_sequence()?, session.context());
     let setup = timings::describe(&session);
-    let mut reply =
-        session.reply(sequence, &prompt, &args.reply_options().cancel_flag(interrupt::defer()))?;
+    let interrupt = interrupt::defer();
+    let mut reply = session.reply(sequence, &prompt, &args.reply_options().cancel_flag(interrupt.clone()))?;
     console::note(format_args!("{setup}, seed {}", reply.seed()));
-    stream(&mut reply)?;
+    let streamed = stream(&mut reply);
+    // Ctrl-C also ends the other programs of a pipeline, so it outranks a closed pipe.
+    let interrupted = interrupt.load(Ordering::Relaxed);
+    if !interrupted {
+        streamed?;
+    }
 
     if reply.finish_reason() == Some(&FinishReason::ContextFull) {
         tracing::warn!("the reply was cut short: the context of {context} tokens is full (-c sets its size)");
     }
     console::note(timings::report(load_time, &reply.stats(), start.elapsed()));
-    match reply.finish_reason() {
-        Some(FinishReason::Cancelled) => Err(Failure::Interrupted),
-        _ => Ok(()),
-    }
+    if interrupted { Err(Failure::Interrupted) } else { Ok(()) }
 }
 
 /// Prints the reply as it comes, and closes its last line.

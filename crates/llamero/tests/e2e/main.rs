@@ -1,0 +1,15 @@
+//! The public API and the binary, from a model file to a reply.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod api;
+mod bench;
+mod command;
+mod hub;
+mod mistakes;
+mod real;
+mod run;
+#[cfg(unix)]
+mod signals;
+mod tiny;
+mod tools;
