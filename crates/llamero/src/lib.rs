@@ -30,6 +30,7 @@ mod platform;
 mod reply;
 mod sampling;
 mod session;
+pub mod tensor;
 mod text;
 
 pub use error::{Error, ErrorKind, Result};
