@@ -4,15 +4,15 @@ use std::sync::{Arc, Mutex};
 
 use llamero_tensor::backend::{Bindings, Layout, Node, Program, host_buffer_type};
 use llamero_tensor::{
-    Backend, Buffer, BufferType, Device, DeviceKind, Error, ErrorKind, Op, Result, SharedBytes,
+    Backend, Buffer, BufferType, Device, DeviceKind, Error, ErrorKind, Op, Result, SharedBytes, fusion,
 };
 
+use crate::Isa;
 use crate::isa::with_simd;
 use crate::matmul::Matrix;
 use crate::pool::Pool;
 use crate::program::{self, Workers};
 use crate::scratch::Scratch;
-use crate::{Isa, fuse};
 
 const MAX_THREADS: usize = 1024;
 
@@ -91,7 +91,7 @@ impl Backend for Cpu {
     }
 
     fn fuse(&self, nodes: &[Node]) -> usize {
-        fuse::matmuls(nodes).map_or(1, |group| group.len())
+        fusion::matmuls(nodes).map_or(1, |group| group.node_count())
     }
 
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>> {

@@ -9,7 +9,6 @@ mod arena;
 mod attention;
 mod backend;
 mod convert;
-mod fuse;
 mod isa;
 mod matmul;
 mod ops;

@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use llamero_tensor::backend::{Bindings, Node, Program};
-use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result};
+use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result, fusion};
 
 use crate::arena::{Binder, Buffers, Operands};
 use crate::matmul::{self, Matrix};
 use crate::pool::Pool;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-use crate::{attention, fuse, ops};
+use crate::{attention, ops};
 
 /// The threads, and the memory in which one phase leaves results for the next.
 pub(crate) struct Workers {
@@ -50,8 +50,8 @@ pub(crate) fn compile<S: Simd>(
 }
 
 fn bind(step: &[Node], binder: &mut Binder<'_>) -> Result<(Kernel, Operands)> {
-    match (fuse::matmuls(step), step) {
-        (Some(group), _) if group.len() == step.len() => {
+    match (fusion::matmuls(step), step) {
+        (Some(group), _) if group.node_count() == step.len() => {
             matmul::Phase::bind(&group, binder).map(|(phase, operands)| (Kernel::MatMul(phase), operands))
         }
         (None, [node]) => {

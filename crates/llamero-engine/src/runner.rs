@@ -85,16 +85,13 @@ impl Runner {
             None => self.prepare(key, cache)?,
         };
         self.upload(batch)?;
-        prepared.plan.run()?;
-
         let len = key.wanted * self.model.spec().vocabulary;
         if self.logits.capacity() < len {
             self.logits = try_vec(len)?;
         }
         self.logits.resize(len, 0.0);
-        if len > 0 {
-            prepared.logits.get(&mut self.logits)?;
-        }
+        let Prepared { plan, logits, .. } = &mut prepared;
+        plan.run_then(|| if len > 0 { logits.get(&mut self.logits) } else { Ok(()) })?;
         if self.plans.len() == KEPT_PLANS {
             self.plans.remove(0);
         }

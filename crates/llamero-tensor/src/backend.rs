@@ -43,6 +43,16 @@ pub trait Backend: Send + Sync + 'static {
         1
     }
 
+    /// Whether it rounds both sides of this matmul to `f16`, as matrix units do. The sums stay `f32`.
+    fn rounds_to_half(&self, _node: &Node) -> bool {
+        false
+    }
+
+    /// What it holds, and what it has done since it was opened.
+    fn statistics(&self) -> Statistics {
+        Statistics::default()
+    }
+
     /// Prepares `steps`, as cut by [`Backend::fuse`], to run over the given memory.
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>>;
 }
@@ -55,8 +65,29 @@ impl fmt::Debug for dyn Backend {
 
 /// Steps bound to memory, ready to run any number of times.
 pub trait Program: Send {
-    /// Runs the steps and waits for them.
+    /// Runs the steps, or queues them so that later transfers and programs on this back end see their results.
     fn run(&mut self) -> Result<()>;
+
+    /// Waits for the last run, if it was only queued, and reports how it ended.
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The running totals of a back end with a device of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Bytes of the device's memory that are allocated now.
+    pub allocated_bytes: u64,
+    /// Kernels run.
+    pub dispatches: u64,
+    /// Barriers between them.
+    pub barriers: u64,
+    /// Submissions to the device.
+    pub submissions: u64,
+    /// Times that the host waited for it.
+    pub waits: u64,
 }
 
 /// The hardware behind a back end.

@@ -11,6 +11,7 @@ mod buffer;
 pub mod conformance;
 mod context;
 mod error;
+pub mod fusion;
 mod graph;
 mod host;
 mod layout;

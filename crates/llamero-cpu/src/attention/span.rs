@@ -227,22 +227,28 @@ fn transpose_page<S: Simd>(s: S, page: &[f32], stride: usize, transposed: &mut [
 
 /// Turns the first `visible` scores into weights relative to the largest. Returns that and the weights' sum.
 fn exponentiate<S: Simd>(s: S, scores: &mut [f32], visible: usize) -> [f32; 2] {
-    let scores = &mut scores[..visible.next_multiple_of(S::LANES)];
+    let scores = &mut scores[..visible.next_multiple_of(32)];
     scores[visible..].fill(f32::NEG_INFINITY);
     s.vectorize(
         #[inline(always)]
         || {
-            let (mut max, mut sum) = (s.splat(f32::NEG_INFINITY), s.splat(0.0));
+            let mut max = s.splat(f32::NEG_INFINITY);
             for scores in scores.chunks_exact(S::LANES) {
                 max = s.max(max, s.load(scores));
             }
             let max = math::max_lane(s, max);
             for scores in scores.chunks_exact_mut(S::LANES) {
-                let weights = math::exp(s, s.sub(s.load(scores), s.splat(max)));
-                s.store(weights, scores);
-                sum = s.add(sum, weights);
+                s.store(math::exp(s, s.sub(s.load(scores), s.splat(max))), scores);
             }
-            [max, math::sum_lanes(s, sum)]
+            [
+                max,
+                math::sum_with(
+                    s,
+                    scores,
+                    #[inline(always)]
+                    |weights, sums| s.add(weights, sums),
+                ),
+            ]
         },
     )
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use llamero_tensor::backend::Layout;
+use llamero_tensor::fusion::{Finish, Group};
 use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result};
 
 use super::input::{Input, Kind, Narrow, Wide, convert_row};
 use super::{Matrix, WeightType, pack_strip, strip, strip_rows, weight_type};
 use crate::arena::{Binder, Frame, Grid, Operands, Source};
-use crate::fuse::{Finish, Group};
 use crate::ops;
 use crate::pool::Pool;
 use crate::program::Workers;

@@ -92,18 +92,97 @@ pub(crate) fn map<S: Simd, const N: usize>(
 /// The sum of the squares of `values`.
 #[inline(always)]
 pub(crate) fn sum_squares<S: Simd>(s: S, values: &[f32]) -> f32 {
-    // Four sums hide the latency of the adds.
+    sum_with(
+        s,
+        values,
+        #[inline(always)]
+        |x, sum| s.mul_add(x, x, sum),
+    )
+}
+
+/// Adds up `values` by `add(values, sums)`, in 32 running sums whatever the vector width. That hides the latency of
+/// the adds, and gives AVX2 and AVX-512 the same bits.
+#[inline(always)]
+pub(crate) fn sum_with<S: Simd>(s: S, values: &[f32], add: impl Fn(S::F, S::F) -> S::F) -> f32 {
     let mut sums = [s.splat(0.0); 4];
-    let mut groups = values.chunks_exact(4 * S::LANES);
-    for group in &mut groups {
-        for (index, sum) in sums.iter_mut().enumerate() {
-            let x = s.load(&group[index * S::LANES..]);
-            *sum = s.mul_add(x, x, *sum);
+    let (groups, rest) = values.as_chunks::<32>();
+    for group in groups {
+        for (sum, values) in sums.iter_mut().zip(group.chunks_exact(S::LANES)) {
+            *sum = add(s.load(values), *sum);
         }
     }
-    for (sum, rest) in sums.iter_mut().zip(groups.remainder().chunks(S::LANES)) {
-        let x = load_partial(s, rest, 0.0);
-        *sum = s.mul_add(x, x, *sum);
+    for (sum, values) in sums.iter_mut().zip(rest.chunks(S::LANES)) {
+        *sum = add(load_partial(s, values, 0.0), *sum);
     }
-    sum_lanes(s, s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3])))
+    sum_lanes(s, s.add(s.add(sums[0], sums[2]), s.add(sums[1], sums[3])))
+}
+
+/// Values that are summed in `f32` before the sum moves to an `f64`, so that rounding does not grow with length.
+const SUM_BLOCK: usize = 2048;
+
+/// [`sum_squares`] for any length. Unlike the functions above, this and those below enable the instruction set.
+pub(crate) fn long_sum_squares<S: Simd>(s: S, values: &[f32]) -> f64 {
+    let block_sum = |block| {
+        s.vectorize(
+            #[inline(always)]
+            || sum_squares(s, block),
+        )
+    };
+    values.chunks(SUM_BLOCK).map(block_sum).map(f64::from).sum()
+}
+
+pub(crate) fn sum<S: Simd>(s: S, values: &[f32]) -> f64 {
+    let block_sum = |block| {
+        fold(
+            s,
+            block,
+            0.0,
+            #[inline(always)]
+            |a, b| s.add(a, b),
+            |a, b| a + b,
+        )
+    };
+    values.chunks(SUM_BLOCK).map(block_sum).map(f64::from).sum()
+}
+
+/// The largest of `values`, or NaN if there is one.
+pub(crate) fn max<S: Simd>(s: S, values: &[f32]) -> f32 {
+    fold(
+        s,
+        values,
+        f32::NEG_INFINITY,
+        // `max` passes on a NaN in `b`. One in `a` is kept by being neither above 0 nor below 1.
+        #[inline(always)]
+        |a, b| {
+            let unless_low = s.select_less(a, s.splat(1.0), s.max(a, b), a);
+            s.select_less(s.splat(0.0), a, s.max(a, b), unless_low)
+        },
+        |a, b| if a > b || a.is_nan() { a } else { b },
+    )
+}
+
+/// Combines `values` in a fixed order, by an operation that `identity` leaves unchanged.
+fn fold<S: Simd>(
+    s: S,
+    values: &[f32],
+    identity: f32,
+    vectors: impl Fn(S::F, S::F) -> S::F,
+    lanes: impl Fn(f32, f32) -> f32,
+) -> f32 {
+    s.vectorize(
+        #[inline(always)]
+        || {
+            let mut parts = [s.splat(identity); 4];
+            let mut groups = values.chunks_exact(4 * S::LANES);
+            for group in &mut groups {
+                for (index, part) in parts.iter_mut().enumerate() {
+                    *part = vectors(*part, s.load(&group[index * S::LANES..]));
+                }
+            }
+            for (part, rest) in parts.iter_mut().zip(groups.remainder().chunks(S::LANES)) {
+                *part = vectors(*part, load_partial(s, rest, identity));
+            }
+            fold_lanes(s, vectors(vectors(parts[0], parts[1]), vectors(parts[2], parts[3])), lanes)
+        },
+    )
 }

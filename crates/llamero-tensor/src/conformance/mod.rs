@@ -14,6 +14,10 @@ use fixture::Fixture;
 /// The error allowed in an `f32` result, as a share of the root mean square of the expected values.
 const F32_TOLERANCE: f32 = 2e-5;
 
+/// The same for a back end that declares a matmul in `f16`, which has 11 bits: a product errs by up to 2^-10, and the
+/// largest results of a case are several times their root mean square.
+const F16_TOLERANCE: f32 = 5.0 / 1024.0;
+
 /// How a back end did.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -67,6 +71,9 @@ impl Suite {
         build: impl Fn(&mut Fixture) -> Result<Tensor>,
     ) {
         let outcome = compute(self.backend.clone(), &build).and_then(|actual| {
+            let in_halves =
+                Graph::new([&actual])?.nodes().iter().any(|node| self.backend.rounds_to_half(node));
+            let tolerance = if in_halves { tolerance.max(F16_TOLERANCE) } else { tolerance };
             let expected = compute(Arc::new(Reference::new()), &build)?;
             Ok(mismatch(&actual.to_f32()?, &expected.to_f32()?, tolerance))
         });

@@ -114,6 +114,25 @@ impl Plan {
     ///
     /// After an error the outputs cannot be read, and in-place ops before the failure may have taken effect.
     pub fn run(&mut self) -> Result<()> {
+        self.run_then(|| Ok(()))
+    }
+
+    /// [`Plan::run`], with `read` called as soon as the work is queued. Reading the outputs there costs a device one
+    /// wait in place of two.
+    pub fn run_then(&mut self, read: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut outcome = self.start().and_then(|()| read());
+        for stage in &mut self.stages {
+            outcome = outcome.and(stage.program.wait());
+        }
+        if outcome.is_err() {
+            self.outputs
+                .iter()
+                .for_each(|(storage, location)| drop(storage.planned().take_if(|at| at == location)));
+        }
+        outcome
+    }
+
+    fn start(&mut self) -> Result<()> {
         let moved = self.outputs.iter().any(|(storage, _)| storage.fixed.get().is_some());
         ensure!(!moved, Invalid, "an output was given memory after its graph was planned; plan it again");
         let mut residents = self.residents.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,20 +1,24 @@
-//! Finding the runs of nodes that one matmul phase can compute.
+//! Finding the runs of nodes that a back end can compute as one matmul step.
 //!
 //! In a transformer these are norm + Q, K and V; output + residual; norm + gate + up + activation; and down + residual.
 
-use llamero_tensor::backend::{Node, Operand};
-use llamero_tensor::{Binary, DType, Op, Unary};
+use crate::backend::{Node, Operand};
+use crate::{Binary, DType, Op, Unary};
 
 /// Matmuls that share an input, with the norm before them and the op after them if those can be folded in.
-pub(crate) struct Group<'a> {
+#[derive(Clone, Copy, Debug)]
+pub struct Group<'a> {
+    /// An RMS norm that only the matmuls read.
     pub norm: Option<&'a Node>,
+    /// One or more.
     pub matmuls: &'a [Node],
+    /// The op that consumes all the products.
     pub finish: Option<(Finish, &'a Node)>,
 }
 
 /// What becomes of a group's products in place of being stored.
-#[derive(Clone, Copy)]
-pub(crate) enum Finish {
+#[derive(Clone, Copy, Debug)]
+pub enum Finish {
     /// The one product is added to this operand.
     Add(Operand),
     /// The first product gates the second.
@@ -23,13 +27,13 @@ pub(crate) enum Finish {
 
 impl Group<'_> {
     /// The number of nodes.
-    pub fn len(&self) -> usize {
+    pub fn node_count(&self) -> usize {
         usize::from(self.norm.is_some()) + self.matmuls.len() + usize::from(self.finish.is_some())
     }
 }
 
 /// The longest group that `nodes` start with.
-pub(crate) fn matmuls(nodes: &[Node]) -> Option<Group<'_>> {
+pub fn matmuls(nodes: &[Node]) -> Option<Group<'_>> {
     let norm = nodes.first().filter(|node| matches!(node.op, Op::RmsNorm { .. }));
     let rest = &nodes[usize::from(norm.is_some())..];
     let first = rest.first().filter(|node| node.op == Op::MatMul)?;
@@ -38,7 +42,7 @@ pub(crate) fn matmuls(nodes: &[Node]) -> Option<Group<'_>> {
             && node.inputs[1] == first.inputs[1]
             && node.inputs[0].layout.shape[2..] == first.inputs[0].layout.shape[2..]
     };
-    // A matrix that is computed inside the run is not ready when the phase starts.
+    // A matrix that is computed inside the run is not ready when the step starts.
     let is_ready = |&(index, node): &(usize, &Node)| {
         norm.into_iter().chain(&rest[..index]).all(|earlier| earlier.output.storage != node.inputs[0].storage)
     };
