@@ -4,6 +4,7 @@
 //! operand that a step writes overlaps any other operand of that step.
 #![allow(unsafe_code)]
 
+mod bytes;
 mod fill;
 mod source;
 mod target;

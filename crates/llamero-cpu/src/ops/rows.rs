@@ -1,7 +1,8 @@
 //! Reading and writing rows by index.
 
-use llamero_tensor::{Error, ErrorKind, Result};
+use llamero_tensor::{DType, Error, ErrorKind, Result};
 
+use super::arrange::gather;
 use crate::arena::Frame;
 use crate::convert;
 use crate::matmul::Matrix;
@@ -19,10 +20,15 @@ pub(crate) fn checked_index(value: i32, limit: usize, what: &str) -> Result<usiz
 pub(super) fn get<S: Simd>(s: S, frame: &mut Frame<'_>, pool: &mut Pool) -> Result<()> {
     let (table, indices) = (frame.input(0)?, frame.input(1)?);
     let [width, rows, ..] = table.layout.shape;
-    frame.fill_rows(s, pool, width, |[n, i2, i3], output, _| {
-        let row = checked_index(indices.row([i2, i3, 0])?[n], rows, "row")?;
-        table.copy_values(s, [row, i2, i3], 0, output)
-    })
+    let source = |[n, i2, i3]: [usize; 3]| -> Result<_> {
+        Ok([checked_index(indices.row([i2, i3, 0])?[n], rows, "row")?, i2, i3])
+    };
+    if frame.output_layout().dtype == DType::I32 {
+        return frame.update_bytes(pool, width, width, |index, _, output, _| {
+            source(index).map(|row| gather(&table, row, 0, output))
+        });
+    }
+    frame.fill_rows(s, pool, width, |index, output, _| table.copy_values(s, source(index)?, 0, output))
 }
 
 /// [`get`] from a packed matrix, so that a tied embedding is in memory only once.
@@ -37,11 +43,17 @@ pub(crate) fn lookup<S: Simd>(s: S, matrix: &Matrix, frame: &mut Frame<'_>, pool
 
 pub(super) fn set<S: Simd>(s: S, frame: &mut Frame<'_>, pool: &mut Pool) -> Result<()> {
     let (rows, indices) = (frame.input(0)?, frame.input(1)?.row::<i32>([0; 3])?);
-    let limit = frame.output_layout().shape[1];
+    let (limit, dtype) = (frame.output_layout().shape[1], frame.output_layout().dtype);
     indices.iter().try_for_each(|&index| checked_index(index, limit, "row").map(drop))?;
     frame.fill_planes(pool, rows.layout.shape[0] * indices.len(), |[i2, i3], plane| {
         for (n, &index) in indices.iter().enumerate() {
-            plane.write_row(s, index as usize, rows.row([n, i2, i3])?)?;
+            let row = rows.row::<f32>([n, i2, i3])?;
+            if dtype.is_float() || dtype.is_quantized() {
+                plane.write_row(s, index as usize, row)?;
+            } else {
+                // A cast to an integer drops the fraction, where the codec would round.
+                plane.write_row(s, index as usize, &row.iter().map(|x| x.trunc()).collect::<Vec<_>>())?;
+            }
         }
         Ok(())
     })

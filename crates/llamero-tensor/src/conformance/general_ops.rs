@@ -1,7 +1,7 @@
 //! Cases for the general ops.
 
 use super::{F32_TOLERANCE, Fixture, Suite};
-use crate::{DType, Pooling, Reduction, Result, RopeStyle, Sliding, SortOrder, Tensor, Unary};
+use crate::{Binary, DType, Pooling, Reduction, Result, RopeStyle, Sliding, SortOrder, Tensor, Unary};
 
 const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 const PLAIN: [DType; 8] =
@@ -109,6 +109,10 @@ fn elementwise(suite: &mut Suite, dtype: DType) {
     });
     check("add with mixed types", &|f| {
         f.random_as(dtype, &[33, 4])?.add(&inset(f, DType::F16, [11, 2, 1, 1])?)
+    });
+    check("arithmetic on a view that repeats a value along each row", &|f| {
+        let repeating = f.random_as(dtype, &[5])?.view(&[5, 9], &[0], 0)?.transpose()?;
+        f.random(&[9, 5])?.binary_in_place(Binary::Add, &repeating)?.gated(Unary::Tanh, &repeating)
     });
     check("gated halves", &|f| f.random_as(dtype, &[70, 3, 2])?.gated_halves(Unary::Step, false));
     check("gated halves, swapped", &|f| {
@@ -263,6 +267,10 @@ fn arrangements(suite: &mut Suite) {
             f.weight(DType::Q4_0, &[64, 3])?.concat(&f.random_as(DType::Q4_0, &[64, 3])?, dim)
         });
     }
+    suite.check_exactly("concat and pad long rows", |f| {
+        f.random(&[1500, 9])?.concat(&f.random(&[1100, 9])?, 0)?.pad([1030, 1, 0, 0], [700, 0, 0, 0])
+    });
+    suite.check_exactly("transpose a large matrix", |f| f.random(&[70, 300])?.transpose()?.contiguous());
     suite.check_exactly("repeat q4_0", |f| f.weight(DType::Q4_0, &[64, 3])?.repeat(&[128, 6, 2]));
 }
 

@@ -27,7 +27,7 @@ impl Tensor {
     }
 
     /// Replaces this tensor's values by what `build` makes of it, which must have the same shape. Returns its new
-    /// version. Ops that work value by value write straight to this storage; others go through a temporary.
+    /// version. An op that works value by value on rows without gaps needs no temporary.
     ///
     /// ```
     /// # use llamero_tensor::{DType, Tensor};
@@ -49,7 +49,7 @@ impl Tensor {
     /// Applies `op` to each value. The result has this tensor's type.
     pub fn unary(&self, op: Unary) -> Result<Self> {
         self.ensure_float("a function's argument")?;
-        Self::from_op(Op::Unary(checked(op)?), &[self], self.dtype(), &self.shape())
+        Self::from_op(Op::Unary(checked(op)?), &[&self.with_dense_rows()?], self.dtype(), &self.shape())
     }
 
     /// Multiplies each value by `factor`.
@@ -74,13 +74,15 @@ impl Tensor {
     /// Applies `op` to each pair of values. Along each dimension the shorter tensor repeats, so its length must
     /// divide the other's. The result has this tensor's type.
     pub fn binary(&self, op: Binary, other: &Self) -> Result<Self> {
-        Self::from_op(Op::Binary(op), &[self, other], self.dtype(), &self.broadcast_with(other)?)
+        let shape = self.broadcast_with(other)?;
+        let inputs = [&self.with_dense_rows()?, &other.with_dense_rows()?];
+        Self::from_op(Op::Binary(op), &inputs, self.dtype(), &shape)
     }
 
     /// [`Tensor::binary`] into this tensor's own storage. Returns its new version.
     pub fn binary_in_place(&self, op: Binary, other: &Self) -> Result<Self> {
         ensure!(self.broadcast_with(other)? == self.shape(), Invalid, "{other} is larger than {self}");
-        self.overwritten_by(Op::Binary(op), &[self, other])
+        self.overwritten_by(Op::Binary(op), &[self, &other.with_dense_rows()?])
     }
 
     /// The sum; see [`Tensor::binary`].
@@ -108,7 +110,8 @@ impl Tensor {
         self.ensure_float("a gate")?;
         up.ensure_float("a gated value")?;
         ensure!(self.shape() == up.shape(), Invalid, "{self} cannot gate {up}");
-        Self::from_op(Op::Gated(checked(activation)?), &[self, up], self.dtype(), &self.shape())
+        let inputs = [&self.with_dense_rows()?, &up.with_dense_rows()?];
+        Self::from_op(Op::Gated(checked(activation)?), &inputs, self.dtype(), &self.shape())
     }
 
     /// [`Tensor::gated`] on the two halves of each row. The gate is the first half, or the second if `swapped`.
