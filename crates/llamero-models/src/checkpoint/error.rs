@@ -43,6 +43,9 @@ pub enum Error {
     /// Weights cannot be converted to this type.
     #[error("weights cannot be quantized to {0}; try q8_0 or q4_0")]
     QuantType(DType),
+    /// The name describes no synthetic model.
+    #[error("{0} is not a synthetic model; give 1b or 7b and a weight type, as in 7b:q4_0")]
+    Synthetic(String),
     /// There is no room for a converted tensor.
     #[error("not enough memory for the {bytes} bytes of tensor {}", printable(tensor))]
     OutOfMemory {

@@ -8,6 +8,7 @@ mod fingerprint;
 mod hub;
 mod quantize;
 mod stored;
+mod synthetic;
 #[cfg(test)]
 mod tests;
 
@@ -63,6 +64,11 @@ impl Checkpoint {
             quantize::plan(&mut checkpoint, dtype)?;
         }
         Ok(checkpoint)
+    }
+
+    /// Random weights for a name such as `7b:q4_0`. Each matrix is made when it is [`read`](Self::read).
+    pub fn synthetic(name: &str) -> Result<Self, Error> {
+        synthetic::open(name)
     }
 
     /// A model that is in memory. Data of the wrong size is an error when it is [`read`](Self::read).

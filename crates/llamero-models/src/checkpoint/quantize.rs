@@ -44,7 +44,7 @@ fn is_weight_matrix(info: &TensorInfo) -> bool {
 }
 
 /// Whether the type is too coarse for the output head, whose errors reach the logits directly.
-fn is_narrow(dtype: DType) -> bool {
+pub(super) fn is_narrow(dtype: DType) -> bool {
     dtype.block_bytes() * DType::Q6K.block_len() < DType::Q6K.block_bytes() * dtype.block_len()
 }
 
@@ -58,7 +58,7 @@ pub(super) fn note_file_type(metadata: &mut Metadata, dtype: DType) {
 }
 
 /// GGUF's number for a model that is mostly of this type, if weights can have it.
-fn file_type(dtype: DType) -> Option<u32> {
+pub(super) fn file_type(dtype: DType) -> Option<u32> {
     Some(match dtype {
         DType::F32 => 0,
         DType::F16 => 1,

@@ -8,6 +8,7 @@ use llamero_gguf::{FileRange, TensorInfo};
 use llamero_quant::{DType, SharedBytes};
 
 use super::Error;
+use super::synthetic::Draw;
 
 /// About how many values a thread converts at a time: few enough to stay in its cache.
 const PIECE_VALUES: usize = 1 << 16;
@@ -16,6 +17,7 @@ const PIECE_VALUES: usize = 1 << 16;
 pub(super) enum Source {
     File(FileRange),
     Memory(SharedBytes),
+    Random(Draw),
 }
 
 impl Source {
@@ -23,6 +25,7 @@ impl Source {
         match self {
             Self::File(range) => range.size(),
             Self::Memory(bytes) => bytes.len() as u64,
+            Self::Random(draw) => draw.size,
         }
     }
 }
@@ -55,6 +58,7 @@ impl StoredTensor {
         match &self.source {
             Source::File(range) => Ok(range.read()?),
             Source::Memory(bytes) => Ok(bytes.clone()),
+            Source::Random(_) => self.convert().map(SharedBytes::from),
         }
     }
 
@@ -66,6 +70,7 @@ impl StoredTensor {
                 let part = usize::try_from(offset).ok().and_then(|at| bytes.get(at..)?.get(..buffer.len()));
                 buffer.copy_from_slice(part.ok_or_else(|| self.wrong_size())?);
             }
+            Source::Random(draw) => draw.copy_to(offset, buffer),
         }
         Ok(())
     }
