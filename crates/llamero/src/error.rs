@@ -21,6 +21,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// A model's file is damaged, incomplete or not a model.
     InvalidModel,
+    /// A saved state is damaged, or is from another model, other cache types or a later release.
+    InvalidState,
     /// The model needs something that is not implemented.
     Unsupported,
     /// A file or a hub model does not exist.
@@ -63,6 +65,16 @@ pub(crate) trait Internal: Display + Sized {
     }
 }
 
+impl Internal for std::io::Error {
+    fn class(&self) -> ErrorKind {
+        match self.kind() {
+            std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+            std::io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Io,
+        }
+    }
+}
+
 impl Internal for llamero_tensor::Error {
     fn class(&self) -> ErrorKind {
         use llamero_tensor::ErrorKind as Kind;
@@ -80,11 +92,7 @@ impl Internal for llamero_gguf::Error {
         use llamero_gguf::FileProblem as Problem;
         let Self::File { problem, .. } = self else { return ErrorKind::InvalidModel };
         match problem {
-            Problem::Io(cause) => match cause.kind() {
-                std::io::ErrorKind::NotFound => ErrorKind::NotFound,
-                std::io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
-                _ => ErrorKind::Io,
-            },
+            Problem::Io(cause) => cause.class(),
             Problem::OutOfMemory(_) => ErrorKind::OutOfMemory,
             Problem::BigEndian | Problem::Version(_) | Problem::UnsupportedType { .. } => {
                 ErrorKind::Unsupported
@@ -130,9 +138,15 @@ impl Internal for llamero_models::Error {
 
 impl Internal for llamero_engine::Error {
     fn class(&self) -> ErrorKind {
+        use llamero_engine::FileProblem as Problem;
         match self {
             Self::ContextFull { .. } | Self::CacheFull { .. } => ErrorKind::ContextFull,
             Self::NotFinite => ErrorKind::InvalidModel,
+            Self::OtherModel | Self::OtherCacheTypes { .. } => ErrorKind::InvalidState,
+            Self::File { problem: Problem::Damaged(_) | Problem::Unsupported(_), .. } => {
+                ErrorKind::InvalidState
+            }
+            Self::File { problem: Problem::Io(cause), .. } => cause.class(),
             Self::Tensor(error) => error.class(),
             _ => ErrorKind::InvalidInput,
         }

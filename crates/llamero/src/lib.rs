@@ -17,6 +17,7 @@
 //!
 //! A model is weights and a [`Tokenizer`]; it never changes, and threads can share it. A session holds the state
 //! of one or more [`Sequence`]s, and [`Session::evaluate`] advances any number of them in one batch.
+//! Sequences can be forked and rewound, and saved to a [`State`] or a file.
 //!
 //! Whatever falls short of what was asked for, such as a context reduced to fit memory, is reported as a
 //! [`tracing`] warning.
@@ -30,6 +31,7 @@ mod platform;
 mod reply;
 mod sampling;
 mod session;
+mod state;
 pub mod tensor;
 mod text;
 
@@ -40,6 +42,7 @@ pub use model::{Model, ModelOptions};
 pub use reply::{FinishReason, Reply, ReplyOptions, ReplyStats};
 pub use sampling::Sampling;
 pub use session::{Chunk, Logits, Sequence, Session, SessionOptions};
+pub use state::State;
 pub use text::{EncodeOptions, Message, Tokenizer, decode_text};
 
 /// Facts about this machine and this process.

@@ -44,6 +44,8 @@ pub(crate) struct Loaded {
     pub keep_packed: bool,
     /// The memory that is left once the weights are resident, which they become only on first use.
     pub memory_left: Option<u64>,
+    /// Tells saved state of these weights from that of others.
+    pub fingerprint: u64,
     tokenizer: Tokenizer,
     architecture: String,
     parameters: u64,
@@ -84,6 +86,7 @@ impl Model {
             // Weights that stay in the file still compete with state, for the page cache.
             memory_left: available
                 .map(|available| if keep_packed { available - size } else { available / 2 }),
+            fingerprint: checkpoint.fingerprint().map_err(Internal::public)?,
             tokenizer: Tokenizer::from_metadata(metadata)?,
             architecture: metadata
                 .required::<&str>("general.architecture")

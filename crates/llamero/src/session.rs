@@ -6,7 +6,7 @@ use llamero_engine::{Engine, Options, SequenceId};
 
 use crate::error::Internal;
 use crate::memory::{fitting_context, mebibytes};
-use crate::{Error, ErrorKind, Model, Reply, ReplyOptions, Result, backends, platform};
+use crate::{DType, Error, ErrorKind, Model, Reply, ReplyOptions, Result, backends, platform};
 
 /// The sizes that a [`Session`] reserves memory for, and its threads.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,8 @@ pub struct SessionOptions {
     batch_size: Option<usize>,
     max_sequences: Option<usize>,
     threads: Option<usize>,
+    key_type: Option<DType>,
+    value_type: Option<DType>,
 }
 
 impl SessionOptions {
@@ -48,11 +50,24 @@ impl SessionOptions {
         Self { threads: Some(threads), ..self }
     }
 
+    /// The type that attention's keys are stored in: `F16` by default. `Q8_0` takes about half the memory, and
+    /// `Q4_0` about a quarter, at some cost in accuracy.
+    pub fn key_type(self, dtype: DType) -> Self {
+        Self { key_type: Some(dtype), ..self }
+    }
+
+    /// Like [`SessionOptions::key_type`], for attention's values.
+    pub fn value_type(self, dtype: DType) -> Self {
+        Self { value_type: Some(dtype), ..self }
+    }
+
     fn resolve(&self, model: &Model) -> Result<Options> {
         let trained = model.trained_context();
         let mut options = Options::new(self.context.unwrap_or(trained));
         options.max_batch = self.batch_size.unwrap_or(options.max_batch);
         options.max_sequences = self.max_sequences.unwrap_or(options.max_sequences);
+        options.key_type = self.key_type.unwrap_or(options.key_type);
+        options.value_type = self.value_type.unwrap_or(options.value_type);
 
         let room = [model.0.memory_left, platform::available_memory()].into_iter().flatten().min();
         if let (None, Some(room)) = (self.context, room) {
@@ -74,7 +89,7 @@ impl SessionOptions {
 
 /// Names one run of tokens in a [`Session`], whose state the session holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Sequence(SequenceId);
+pub struct Sequence(pub(crate) SequenceId);
 
 /// Which tokens of a [`Chunk`] get a row of logits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,7 +122,7 @@ impl<'a> Chunk<'a> {
 /// The state of some sequences of one model, and the threads that advance them.
 pub struct Session {
     model: Model,
-    engine: Engine,
+    pub(crate) engine: Engine,
     threads: usize,
     kernels: String,
 }
@@ -164,6 +179,11 @@ impl Session {
     /// The name of the CPU kernels in use, such as `avx2`.
     pub fn cpu_kernels(&self) -> &str {
         &self.kernels
+    }
+
+    /// Every sequence, oldest first.
+    pub fn sequences(&self) -> Vec<Sequence> {
+        self.engine.sequences().into_iter().map(Sequence).collect()
     }
 
     /// Starts an empty sequence.

@@ -11,5 +11,6 @@ mod real;
 mod run;
 #[cfg(unix)]
 mod signals;
+mod state;
 mod tiny;
 mod tools;

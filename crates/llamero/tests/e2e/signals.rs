@@ -36,6 +36,15 @@ fn ctrl_c_stops_a_reply_and_prints_the_timings() {
 }
 
 #[test]
+fn ctrl_c_still_writes_the_prompt_cache() {
+    let tiny = roomy();
+    let mut child = tiny.command(&format!("{ENDLESS_REPLY} --prompt-cache cache")).spawn().unwrap();
+    wait_for_output(&mut child);
+    interrupt(child);
+    assert_eq!(tiny.ok("run -p xyz -n 1 --prompt-cache cache").prompt_tokens(), 2);
+}
+
+#[test]
 fn ctrl_c_stops_a_long_prompt_between_batches() {
     let tiny = roomy();
     tiny.write("long.txt", "x".repeat(LONG));

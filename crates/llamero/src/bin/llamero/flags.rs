@@ -56,6 +56,12 @@ pub struct Engine {
     /// Layers to run on a GPU: a number, all or auto. This build has only the CPU
     #[arg(long, alias = "gpu-layers", value_name = "N")]
     n_gpu_layers: Option<GpuLayers>,
+    /// The type that keys are stored in: f16, q8_0 or q4_0
+    #[arg(long, value_name = "TYPE", default_value = "f16")]
+    cache_type_k: DType,
+    /// The type that values are stored in
+    #[arg(long, value_name = "TYPE", default_value = "f16")]
+    cache_type_v: DType,
     /// Quantize floating-point weights while loading, to q8_0 or q4_0 for example
     #[arg(long, value_name = "TYPE")]
     quant: Option<DType>,
@@ -77,8 +83,15 @@ impl Engine {
         Some(self.ctx_size).filter(|&tokens| tokens > 0)
     }
 
+    /// The types of keys and of values.
+    pub fn cache_types(&self) -> (DType, DType) {
+        (self.cache_type_k, self.cache_type_v)
+    }
+
     pub fn session_options(&self) -> SessionOptions {
-        let options = session_options(self.threads, self.batch_size, self.ubatch_size);
+        let options = session_options(self.threads, self.batch_size, self.ubatch_size)
+            .key_type(self.cache_type_k)
+            .value_type(self.cache_type_v);
         self.context().into_iter().fold(options, SessionOptions::context)
     }
 }

@@ -8,6 +8,7 @@ mod flags;
 mod input;
 mod interrupt;
 mod logits;
+mod prompt_cache;
 mod run;
 mod spelling;
 mod timings;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use llamero::{EncodeOptions, FinishReason, Message, Reply, ReplyOptions, Sampling, Session, Tokenizer};
 
 use crate::failure::{Failure, Result};
-use crate::{console, flags, input, interrupt, timings};
+use crate::{console, flags, input, interrupt, prompt_cache, timings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +17,8 @@ pub struct Args {
     prompt: input::Prompt,
     #[command(flatten)]
     chat: Chat,
+    #[command(flatten)]
+    prompt_cache: prompt_cache::Flags,
     #[command(flatten)]
     ending: Ending,
     #[command(flatten)]
@@ -102,19 +104,29 @@ pub fn execute(args: &Args) -> Result<()> {
     let (sequence, context) = (session.add_sequence()?, session.context());
     let setup = timings::describe(&session);
     let interrupt = interrupt::defer();
+    let cache = args.prompt_cache.load(&mut session, sequence, &prompt);
     let mut reply = session.reply(sequence, &prompt, &args.reply_options().cancel_flag(interrupt.clone()))?;
     console::note(format_args!("{setup}, seed {}", reply.seed()));
+    if cache.is_some() {
+        let reused = reply.stats().reused_tokens;
+        console::note(format_args!("prompt cache: reused {reused} of {} tokens", prompt.len()));
+    }
     let streamed = stream(&mut reply);
+    let (stats, is_full) = (reply.stats(), reply.finish_reason() == Some(&FinishReason::ContextFull));
+    // What was computed is kept even if the reply was interrupted, or nobody read it.
+    if let Some(cache) = cache {
+        cache.save(&mut session, sequence);
+    }
     // Ctrl-C also ends the other programs of a pipeline, so it outranks a closed pipe.
     let interrupted = interrupt.load(Ordering::Relaxed);
     if !interrupted {
         streamed?;
     }
 
-    if reply.finish_reason() == Some(&FinishReason::ContextFull) {
+    if is_full {
         tracing::warn!("the reply was cut short: the context of {context} tokens is full (-c sets its size)");
     }
-    console::note(timings::report(load_time, &reply.stats(), start.elapsed()));
+    console::note(timings::report(load_time, &stats, start.elapsed()));
     if interrupted { Err(Failure::Interrupted) } else { Ok(()) }
 }
 

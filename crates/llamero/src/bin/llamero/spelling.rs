@@ -11,6 +11,8 @@ use clap::{Arg, Command};
 /// Each single-dash flag of several letters, and the long flag that it stands for.
 const SPELLINGS: &[(&str, &str)] = &[
     ("-cnv", "conversation"),
+    ("-ctk", "cache-type-k"),
+    ("-ctv", "cache-type-v"),
     ("-hf", "hf-repo"),
     ("-hff", "hf-file"),
     ("-hfr", "hf-repo"),

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use llamero::{Chunk, Logits, Model, Sequence, Session};
+use llamero::{Chunk, DType, Logits, Model, Sequence, Session};
 
 use crate::failure::Result;
 use crate::flags;
@@ -21,7 +21,7 @@ pub enum Phase {
 }
 
 /// One combination of the flags' values.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Test {
     pub phase: Phase,
     /// For each sequence, as is `depth`.
@@ -31,6 +31,24 @@ pub struct Test {
     pub threads: i64,
     pub batch_size: usize,
     pub ubatch_size: usize,
+    pub key_type: DType,
+    pub value_type: DType,
+}
+
+impl Default for Test {
+    fn default() -> Self {
+        Self {
+            phase: Phase::default(),
+            tokens: 0,
+            depth: 0,
+            sequences: 1,
+            threads: -1,
+            batch_size: flags::BATCH_SIZE,
+            ubatch_size: flags::UBATCH_SIZE,
+            key_type: DType::F16,
+            value_type: DType::F16,
+        }
+    }
 }
 
 pub struct Measurement {
@@ -43,7 +61,9 @@ impl Test {
     pub fn measure(&self, model: &Model, repetitions: usize) -> Result<Measurement> {
         let options = flags::session_options(self.threads, self.batch_size, self.ubatch_size)
             .context(self.depth.saturating_add(self.tokens).saturating_mul(self.sequences))
-            .max_sequences(self.sequences);
+            .max_sequences(self.sequences)
+            .key_type(self.key_type)
+            .value_type(self.value_type);
         let mut session = Session::with_options(model, &options)?;
         let sequences = (0..self.sequences).map(|_| session.add_sequence()).collect::<Result<_, _>>()?;
         let mut load = Load { session, sequences, random: fastrand::Rng::with_seed(0) };

@@ -2,6 +2,7 @@
 
 mod measure;
 mod report;
+mod state;
 
 use std::path::PathBuf;
 
@@ -16,7 +17,11 @@ use crate::flags::{self, GpuLayers, positive};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo"]).required(true).multiple(true))]
 #[command(after_help = "A LIST is values separated by commas. Every combination is measured.")]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(disable_help_subcommand = true)]
 pub struct Args {
+    #[command(subcommand)]
+    other: Option<Other>,
     /// GGUF files or Hugging Face folders
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     model: Vec<PathBuf>,
@@ -52,6 +57,12 @@ pub struct Args {
     /// Layers to run on a GPU. This build has only the CPU
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     n_gpu_layers: Vec<GpuLayers>,
+    /// The type that keys are stored in
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "f16")]
+    cache_type_k: Vec<DType>,
+    /// The type that values are stored in
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "f16")]
+    cache_type_v: Vec<DType>,
     /// Whether to map the file
     #[arg(long, value_name = "0|1", default_value = "1", action = clap::ArgAction::Set)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
@@ -67,7 +78,16 @@ pub struct Args {
     output: Format,
 }
 
+#[derive(clap::Subcommand)]
+enum Other {
+    /// Measure the time to save and restore a sequence's state
+    State(state::Args),
+}
+
 pub fn execute(args: &Args) -> Result<()> {
+    if let Some(Other::State(args)) = &args.other {
+        return state::execute(args);
+    }
     let tests = args.tests();
     if tests.is_empty() {
         return Err(Failure::new("there is nothing to measure, because -p and -n are both 0"));
@@ -100,6 +120,8 @@ impl Args {
 
         let tests = vary(&[Test::default()], &self.batch_size, |test, size| test.batch_size = size);
         let tests = vary(&tests, &self.ubatch_size, |test, size| test.ubatch_size = size);
+        let tests = vary(&tests, &self.cache_type_k, |test, dtype| test.key_type = dtype);
+        let tests = vary(&tests, &self.cache_type_v, |test, dtype| test.value_type = dtype);
         let tests = vary(&tests, &self.threads, |test, threads| test.threads = threads);
         let tests = vary(&tests, &self.parallel, |test, sequences| test.sequences = sequences);
         let tests = vary(&tests, &self.n_depth, |test, depth| test.depth = depth);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use llamero::Model;
+use llamero::{DType, Model};
 use serde_json::{Value, json};
 
 use super::measure::{Measurement, Phase, Test};
@@ -77,6 +77,8 @@ impl Row<'_> {
             ("n_batch", json!(test.batch_size)),
             ("n_ubatch", json!(test.ubatch_size)),
             ("n_threads", json!(measurement.threads)),
+            ("type_k", json!(test.key_type.name())),
+            ("type_v", json!(test.value_type.name())),
             ("n_gpu_layers", json!(0)),
             ("use_mmap", json!(mmap)),
             ("n_parallel", json!(test.sequences)),
@@ -103,6 +105,9 @@ impl Row<'_> {
         if test.depth > 0 {
             label += &format!(" @ d{}", test.depth);
         }
+        if (test.key_type, test.value_type) != (DType::F16, DType::F16) {
+            label += &format!(" {}/{}", test.key_type, test.value_type);
+        }
         let (rate, deviation) = spread(&self.rates());
         vec![
             ("model", 28, name.replace('|', "\\|").replace(char::is_control, " ")),
@@ -116,7 +121,7 @@ impl Row<'_> {
     }
 }
 
-fn markdown(cells: &[(&str, usize, String)], with_header: bool) -> String {
+pub fn markdown(cells: &[(&str, usize, String)], with_header: bool) -> String {
     let line = |text: fn(&(&str, usize, String)) -> String| {
         cells.iter().map(|cell| format!("| {:>width$} ", text(cell), width = cell.1)).collect::<String>()
             + "|\n"
@@ -126,7 +131,7 @@ fn markdown(cells: &[(&str, usize, String)], with_header: bool) -> String {
 }
 
 /// Every field but the lists of samples.
-fn csv(fields: &[(&str, Value)], with_header: bool) -> String {
+pub fn csv(fields: &[(&str, Value)], with_header: bool) -> String {
     let scalars = || fields.iter().filter(|(_, value)| !value.is_array());
     let header = || Vec::from_iter(scalars().map(|(name, _)| *name)).join(",") + "\n";
     let values = scalars().map(|(_, value)| match value {
