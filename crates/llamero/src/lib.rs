@@ -27,6 +27,7 @@ mod error;
 mod hub;
 mod memory;
 mod model;
+mod placement;
 mod platform;
 mod reply;
 mod sampling;
@@ -39,6 +40,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use hub::{HubModel, Progress};
 pub use llamero_quant::DType;
 pub use model::{Model, ModelOptions};
+pub use placement::{DeviceUse, GpuLayers, Placement, Statistics};
 pub use reply::{FinishReason, Reply, ReplyOptions, ReplyStats};
 pub use sampling::Sampling;
 pub use session::{Chunk, Logits, Sequence, Session, SessionOptions};
@@ -47,5 +49,5 @@ pub use text::{EncodeOptions, Message, Tokenizer, decode_text};
 
 /// Facts about this machine and this process.
 pub mod system {
-    pub use crate::platform::{cpu_name, default_threads, peak_memory};
+    pub use crate::platform::{cache_dir, cpu_name, default_threads, peak_memory};
 }

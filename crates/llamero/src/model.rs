@@ -9,28 +9,32 @@ use llamero_tensor::Tensor;
 
 use crate::error::Internal;
 use crate::memory::{mebibytes, weights_fit};
-use crate::{DType, Error, ErrorKind, HubModel, Result, Tokenizer, backends, platform};
+use crate::placement::Settings;
+use crate::{DType, Error, ErrorKind, HubModel, Placement, Result, Tokenizer, backends, platform};
 
 /// How to load a [`Model`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct ModelOptions(OpenOptions);
+pub struct ModelOptions {
+    pub(crate) open: OpenOptions,
+    pub(crate) placement: Settings,
+}
 
 impl ModelOptions {
-    /// Maps the files, and keeps the weights in their stored types.
+    /// Maps the files, keeps the weights in their stored types, and uses a GPU as far as that is faster.
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Whether to map the files (the default) or read them into memory.
     pub fn mmap(mut self, mmap: bool) -> Self {
-        self.0.mmap = mmap;
+        self.open.mmap = mmap;
         self
     }
 
     /// Converts floating-point matrices to `dtype` while loading. A model that is already quantized stays as it is.
     pub fn quantize(mut self, dtype: DType) -> Self {
-        self.0.quant = Some(dtype);
+        self.open.quant = Some(dtype);
         self
     }
 }
@@ -46,6 +50,7 @@ pub(crate) struct Loaded {
     pub memory_left: Option<u64>,
     /// Tells saved state of these weights from that of others.
     pub fingerprint: u64,
+    placement: Placement,
     tokenizer: Tokenizer,
     architecture: String,
     parameters: u64,
@@ -65,7 +70,10 @@ impl Model {
 
     /// Like [`Model::open`], with options.
     pub fn open_with(path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        let checkpoint = Checkpoint::open(path.as_ref(), options.0).map_err(Internal::public)?;
+        Self::load(&Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?, options)
+    }
+
+    pub(crate) fn load(checkpoint: &Checkpoint, options: &ModelOptions) -> Result<Self> {
         let size = checkpoint.tensors().map(|info| info.byte_len() as u64).sum();
         let parameters = checkpoint.tensors().map(|info| info.shape.iter().product::<usize>() as u64).sum();
 
@@ -76,12 +84,28 @@ impl Model {
         }
         let keep_packed = shortage.is_none();
         let backend = backends::cpu(1, keep_packed)?.backend;
-        let network = llamero_models::load(&checkpoint, &mut |weight| {
+        let network = llamero_models::load(checkpoint, &mut |weight| {
             Ok(Tensor::weight(&*backend, weight.dtype, weight.shape, weight.read()?)?)
         });
+        let network = network.map_err(Internal::public)?;
+        let total_layers = network.spec().layers.len() + 1;
+        let placement = Placement {
+            gpu_layers: 0,
+            total_layers,
+            context: network.spec().trained_context,
+            devices: Vec::new(),
+            host: crate::DeviceUse {
+                name: "CPU".to_owned(),
+                layers: total_layers,
+                weight_bytes: size,
+                ..Default::default()
+            },
+            reasons: vec!["this build has no GPU back end".to_owned()],
+        };
         let metadata = checkpoint.metadata();
         Ok(Self(Arc::new(Loaded {
-            network: network.map_err(Internal::public)?.into(),
+            network: network.into(),
+            placement,
             keep_packed,
             // Weights that stay in the file still compete with state, for the page cache.
             memory_left: available
@@ -100,6 +124,11 @@ impl Model {
     /// The model's tokenizer and chat template.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.0.tokenizer
+    }
+
+    /// Where its layers are.
+    pub fn placement(&self) -> &Placement {
+        &self.0.placement
     }
 
     /// The model's family, by its name in GGUF, such as `llama`.
@@ -144,7 +173,7 @@ fn report_shortage(size: u64, available: u64, options: &ModelOptions) -> Result<
         mebibytes(size),
         mebibytes(available)
     );
-    if !options.0.mmap || options.0.quant.is_some() {
+    if !options.open.mmap || options.open.quant.is_some() {
         let advice = "a mapped GGUF file can run without being copied";
         return Err(Error::new(ErrorKind::OutOfMemory, format_args!("{shortage}; {advice}")));
     }

@@ -6,7 +6,7 @@ use llamero_engine::{Engine, Options, SequenceId};
 
 use crate::error::Internal;
 use crate::memory::{fitting_context, mebibytes};
-use crate::{DType, Error, ErrorKind, Model, Reply, ReplyOptions, Result, backends, platform};
+use crate::{DType, Error, ErrorKind, Model, Reply, ReplyOptions, Result, Statistics, backends, platform};
 
 /// The sizes that a [`Session`] reserves memory for, and its threads.
 #[derive(Clone, Debug, Default)]
@@ -179,6 +179,11 @@ impl Session {
     /// The name of the CPU kernels in use, such as `avx2`.
     pub fn cpu_kernels(&self) -> &str {
         &self.kernels
+    }
+
+    /// The running totals of each GPU in use, and last of the CPU.
+    pub fn statistics(&self) -> Vec<Statistics> {
+        vec![Statistics { device: "CPU".to_owned(), ..Statistics::default() }]
     }
 
     /// Every sequence, oldest first.

@@ -5,6 +5,8 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod other;
 
+use std::path::PathBuf;
+
 #[cfg(target_os = "linux")]
 use linux as os;
 #[cfg(not(target_os = "linux"))]
@@ -34,6 +36,24 @@ pub fn peak_memory() -> Option<u64> {
 pub fn cpu_name() -> String {
     let name = os::cpu_name().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
     if name.is_empty() { std::env::consts::ARCH.to_owned() } else { name }
+}
+
+/// The folder for what can be made again, such as compiled kernels and measured speeds. It may not exist yet.
+///
+/// It is `LLAMERO_CACHE`, or else `llamero` in the user's cache folder.
+pub fn cache_dir() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let users = || {
+        if cfg!(windows) {
+            variable("LOCALAPPDATA")
+        } else if cfg!(target_vendor = "apple") {
+            Some(variable("HOME")?.join("Library/Caches"))
+        } else {
+            let chosen = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+            chosen.or_else(|| Some(variable("HOME")?.join(".cache")))
+        }
+    };
+    variable("LLAMERO_CACHE").or_else(|| Some(users()?.join("llamero")))
 }
 
 #[cfg(test)]

@@ -1,12 +1,11 @@
 //! Flags that several commands share.
 
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
-use llamero::{DType, Model, ModelOptions, SessionOptions};
+use llamero::{DType, GpuLayers, Model, ModelOptions, SessionOptions};
 
-use crate::download;
 use crate::failure::{Failure, Result};
+use crate::{download, gpu_flags};
 
 pub const BATCH_SIZE: usize = 2048;
 pub const UBATCH_SIZE: usize = 512;
@@ -53,9 +52,6 @@ pub struct Engine {
     /// Tokens in one pass through the model
     #[arg(long, value_name = "N", default_value_t = UBATCH_SIZE, value_parser = positive)]
     ubatch_size: usize,
-    /// Layers to run on a GPU: a number, all or auto. This build has only the CPU
-    #[arg(long, alias = "gpu-layers", value_name = "N")]
-    n_gpu_layers: Option<GpuLayers>,
     /// The type that keys are stored in: f16, q8_0 or q4_0
     #[arg(long, value_name = "TYPE", default_value = "f16")]
     cache_type_k: DType,
@@ -70,12 +66,35 @@ pub struct Engine {
     no_mmap: bool,
     #[arg(long, hide = true)]
     mmap: bool,
+    /// Layers to run on GPUs: a number, all or auto
+    #[arg(long, alias = "gpu-layers", value_name = "N", default_value = "auto", help_heading = "GPU")]
+    #[arg(env = gpu_flags::LAYERS_VARIABLE)]
+    n_gpu_layers: GpuLayers,
+    /// Keep keys and values, and attention, on the CPU
+    #[arg(long, help_heading = "GPU")]
+    no_kv_offload: bool,
+    #[command(flatten)]
+    devices: gpu_flags::Devices,
 }
 
 impl Engine {
     pub fn load(&self, path: &Path) -> Result<Model> {
-        warn_of_gpu_layers(self.n_gpu_layers.as_slice());
-        Ok(Model::open_with(path, &model_options(!self.no_mmap, self.quant))?)
+        self.load_for(path, self.session_options())
+    }
+
+    /// Loads the model with room for `session` in place of the one that the flags describe.
+    pub fn load_for(&self, path: &Path, session: SessionOptions) -> Result<Model> {
+        let model = Model::open_with(path, &self.model_options().plan_for(session))?;
+        gpu_flags::announce(model.placement());
+        Ok(model)
+    }
+
+    pub fn model_options(&self) -> ModelOptions {
+        let options = model_options(!self.no_mmap, self.quant)
+            .gpu_layers(self.n_gpu_layers)
+            .offload_state(!self.no_kv_offload)
+            .plan_for(self.session_options());
+        self.devices.apply(options)
     }
 
     /// The context that the user set, if any.
@@ -106,32 +125,6 @@ pub fn session_options(threads: i64, batch_size: usize, ubatch_size: usize) -> S
     match usize::try_from(threads) {
         Ok(threads @ 1..) => options.threads(threads),
         _ => options,
-    }
-}
-
-/// The value of `-ngl`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum GpuLayers {
-    Auto,
-    All,
-    Count(usize),
-}
-
-impl FromStr for GpuLayers {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "auto" | "-1" => Ok(Self::Auto),
-            "all" | "-2" => Ok(Self::All),
-            _ => text.parse().map(Self::Count).map_err(|_| "expected a number of layers, all or auto"),
-        }
-    }
-}
-
-pub fn warn_of_gpu_layers(given: &[GpuLayers]) {
-    if given.iter().any(|&layers| layers != GpuLayers::Count(0)) {
-        tracing::warn!("-ngl is ignored: this build has no GPU back end, so every layer runs on the CPU");
     }
 }
 

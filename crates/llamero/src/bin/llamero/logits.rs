@@ -32,8 +32,9 @@ pub fn execute(args: &Args) -> Result<()> {
         let problem = format!("there are {} tokens, but the context holds only {context}", ids.len());
         return Err(Failure::at(&args.ids, problem));
     }
-    let model = args.engine.load(&args.source.locate()?)?;
-    let mut session = Session::with_options(&model, &args.engine.session_options().context(context))?;
+    let options = args.engine.session_options().context(context);
+    let model = args.engine.load_for(&args.source.locate()?, options.clone())?;
+    let mut session = Session::with_options(&model, &options)?;
     let sequence = session.add_sequence()?;
 
     let interrupted = interrupt::defer();

@@ -4,7 +4,9 @@ mod bench;
 mod console;
 mod download;
 mod failure;
+mod fit;
 mod flags;
+mod gpu_flags;
 mod input;
 mod interrupt;
 mod logits;
@@ -28,6 +30,8 @@ enum Command {
     Run(run::Args),
     /// Measure the speed of reading prompts and of generating
     Bench(bench::Args),
+    /// Show which layers would go on which devices, and why
+    Fit(fit::Args),
     /// Show the tokens of a text
     Tokenize(tokenize::Args),
     /// Write the logits of a list of tokens to a NumPy file
@@ -54,6 +58,7 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(&args),
             Self::Bench(args) => bench::execute(&args),
+            Self::Fit(args) => fit::execute(&args),
             Self::Tokenize(args) => tokenize::execute(&args),
             Self::Logits(args) => logits::execute(&args),
         }

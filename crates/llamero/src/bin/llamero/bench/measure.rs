@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use llamero::{Chunk, DType, Logits, Model, Sequence, Session};
+use llamero::{Chunk, DType, Logits, Model, Sequence, Session, SessionOptions};
 
 use crate::failure::Result;
 use crate::flags;
@@ -58,13 +58,32 @@ pub struct Measurement {
 }
 
 impl Test {
-    pub fn measure(&self, model: &Model, repetitions: usize) -> Result<Measurement> {
-        let options = flags::session_options(self.threads, self.batch_size, self.ubatch_size)
+    /// A session that is at least as large as that of any of `tests`.
+    pub fn room_for(tests: &[Self]) -> SessionOptions {
+        let wider = |a: DType, b: DType| std::cmp::max_by_key(a, b, |dtype| dtype.row_bytes(256));
+        let largest = tests.iter().copied().reduce(|a, b| Self {
+            tokens: a.tokens.max(b.tokens),
+            depth: a.depth.max(b.depth),
+            sequences: a.sequences.max(b.sequences),
+            batch_size: a.batch_size.max(b.batch_size),
+            ubatch_size: a.ubatch_size.max(b.ubatch_size),
+            key_type: wider(a.key_type, b.key_type),
+            value_type: wider(a.value_type, b.value_type),
+            ..a
+        });
+        largest.unwrap_or_default().session_options()
+    }
+
+    fn session_options(&self) -> SessionOptions {
+        flags::session_options(self.threads, self.batch_size, self.ubatch_size)
             .context(self.depth.saturating_add(self.tokens).saturating_mul(self.sequences))
             .max_sequences(self.sequences)
             .key_type(self.key_type)
-            .value_type(self.value_type);
-        let mut session = Session::with_options(model, &options)?;
+            .value_type(self.value_type)
+    }
+
+    pub fn measure(&self, model: &Model, repetitions: usize) -> Result<Measurement> {
+        let mut session = Session::with_options(model, &self.session_options())?;
         let sequences = (0..self.sequences).map(|_| session.add_sequence()).collect::<Result<_, _>>()?;
         let mut load = Load { session, sequences, random: fastrand::Rng::with_seed(0) };
 

@@ -6,13 +6,13 @@ mod state;
 
 use std::path::PathBuf;
 
-use llamero::{DType, Model};
+use llamero::{DType, GpuLayers, Model};
 
 use self::measure::{Phase, Test};
 use self::report::{Format, Report, Row};
-use crate::download;
 use crate::failure::{Failure, Result};
-use crate::flags::{self, GpuLayers, positive};
+use crate::flags::{self, positive};
+use crate::{download, gpu_flags};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo"]).required(true).multiple(true))]
@@ -54,9 +54,6 @@ pub struct Args {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = positive)]
     #[arg(default_values_t = [flags::UBATCH_SIZE])]
     ubatch_size: Vec<usize>,
-    /// Layers to run on a GPU. This build has only the CPU
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    n_gpu_layers: Vec<GpuLayers>,
     /// The type that keys are stored in
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "f16")]
     cache_type_k: Vec<DType>,
@@ -76,6 +73,16 @@ pub struct Args {
     /// The format of the results
     #[arg(short, long, value_name = "FORMAT", default_value = "md")]
     output: Format,
+    /// Layers to run on GPUs: numbers, all or auto
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "auto", help_heading = "GPU")]
+    #[arg(env = gpu_flags::LAYERS_VARIABLE)]
+    n_gpu_layers: Vec<GpuLayers>,
+    /// Whether to keep keys and values, and attention, on the CPU
+    #[arg(long, value_name = "0|1", default_value = "0", action = clap::ArgAction::Set, help_heading = "GPU")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    no_kv_offload: bool,
+    #[command(flatten)]
+    devices: gpu_flags::Devices,
 }
 
 #[derive(clap::Subcommand)]
@@ -92,13 +99,16 @@ pub fn execute(args: &Args) -> Result<()> {
     if tests.is_empty() {
         return Err(Failure::new("there is nothing to measure, because -p and -n are both 0"));
     }
-    flags::warn_of_gpu_layers(&args.n_gpu_layers);
+    let options = flags::model_options(args.mmap, args.quant).offload_state(!args.no_kv_offload);
+    let options = args.devices.apply(options).plan_for(Test::room_for(&tests));
     let mut report = Report::new(args.output);
     let measured = args.models()?.iter().try_for_each(|(name, path)| {
-        let model = Model::open_with(path, &flags::model_options(args.mmap, args.quant))?;
-        tests.iter().try_for_each(|test| {
-            let measurement = test.measure(&model, args.repetitions)?;
-            report.add(&Row { name, model: &model, mmap: args.mmap, test, measurement })
+        args.n_gpu_layers.iter().try_for_each(|&layers| {
+            let model = Model::open_with(path, &options.clone().gpu_layers(layers))?;
+            tests.iter().try_for_each(|test| {
+                let measurement = test.measure(&model, args.repetitions)?;
+                report.add(&Row { name, model: &model, mmap: args.mmap, test, measurement })
+            })
         })
     });
     // The rows before a failure are still a whole document.

@@ -59,6 +59,12 @@ impl Row<'_> {
         self.measurement.times.iter().map(|time| tokens / time.as_secs_f64()).collect()
     }
 
+    /// The names of the GPUs in use, if any is.
+    fn gpus(&self) -> Option<String> {
+        let names = Vec::from_iter(self.model.placement().devices.iter().map(|device| device.name.as_str()));
+        (!names.is_empty()).then(|| names.join("/"))
+    }
+
     fn fields(&self) -> Vec<(&'static str, Value)> {
         let Self { name, model, mmap, test, measurement } = self;
         let tokens = |phase| if test.phase == phase { test.tokens } else { 0 };
@@ -69,7 +75,7 @@ impl Row<'_> {
             ("version", json!(env!("CARGO_PKG_VERSION"))),
             ("cpu_info", json!(llamero::system::cpu_name())),
             ("cpu_kernels", json!(measurement.kernels)),
-            ("backends", json!("CPU")),
+            ("backends", json!(self.gpus().unwrap_or_else(|| "CPU".to_owned()))),
             ("model_filename", json!(name)),
             ("model_type", json!(model.architecture())),
             ("model_size", json!(model.size_bytes())),
@@ -79,7 +85,7 @@ impl Row<'_> {
             ("n_threads", json!(measurement.threads)),
             ("type_k", json!(test.key_type.name())),
             ("type_v", json!(test.value_type.name())),
-            ("n_gpu_layers", json!(0)),
+            ("n_gpu_layers", json!(model.placement().gpu_layers)),
             ("use_mmap", json!(mmap)),
             ("n_parallel", json!(test.sequences)),
             ("n_prompt", json!(tokens(Phase::Prompt))),
@@ -112,7 +118,8 @@ impl Row<'_> {
         vec![
             ("model", 28, name.replace('|', "\\|").replace(char::is_control, " ")),
             ("size", 11, format!("{:.2} MiB", model.size_bytes() as f64 / f64::from(1 << 20))),
-            ("backend", 12, format!("CPU {}", measurement.kernels)),
+            ("backend", 12, self.gpus().unwrap_or_else(|| format!("CPU {}", measurement.kernels))),
+            ("ngl", 3, model.placement().gpu_layers.to_string()),
             ("threads", 7, measurement.threads.to_string()),
             ("n_ubatch", 8, test.ubatch_size.min(test.batch_size).to_string()),
             ("test", 17, label),

@@ -43,7 +43,6 @@ const MEDIA: [(Medium, &str, &str); 3] = [
 ];
 
 pub fn execute(args: &Args) -> Result<()> {
-    let model = args.engine.load(&args.source.locate()?)?;
     let context = args.engine.context().unwrap_or(args.n_depth.saturating_add(1));
     if context <= args.n_depth {
         return Err(Failure::new(format_args!(
@@ -51,7 +50,9 @@ pub fn execute(args: &Args) -> Result<()> {
             args.n_depth
         )));
     }
-    let session = Session::with_options(&model, &args.engine.session_options().context(context))?;
+    let options = args.engine.session_options().context(context);
+    let model = args.engine.load_for(&args.source.locate()?, options.clone())?;
+    let session = Session::with_options(&model, &options)?;
     let folder = tempfile::tempdir().map_err(|error| Failure::at(&std::env::temp_dir(), error))?;
     let mut subject = Subject::new(session, args.n_depth, folder.path().join("state"))?;
 

@@ -1,0 +1,101 @@
+//! Which layers go on which devices: the options, the plan, and what is kept between runs.
+
+mod options;
+
+use std::path::Path;
+
+use llamero_models::checkpoint::Checkpoint;
+
+pub use self::options::GpuLayers;
+pub(crate) use self::options::Settings;
+use crate::error::Internal;
+use crate::{Error, ErrorKind, Model, ModelOptions, Result};
+
+/// Where a model's layers are, what that takes, and why.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The layers on GPUs.
+    pub gpu_layers: usize,
+    /// The layers that there are: the blocks and the output head.
+    pub total_layers: usize,
+    /// The context that it was planned for.
+    pub context: usize,
+    /// The GPUs that hold something.
+    pub devices: Vec<DeviceUse>,
+    /// What stays with the CPU.
+    pub host: DeviceUse,
+    /// Why, in sentences for people.
+    pub reasons: Vec<String>,
+}
+
+/// One device's part of a [`Placement`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DeviceUse {
+    /// Its name, such as `Vulkan0`.
+    pub name: String,
+    /// A line for people.
+    pub description: String,
+    /// The layers on it.
+    pub layers: usize,
+    /// Bytes of weights.
+    pub weight_bytes: u64,
+    /// Bytes of keys and values.
+    pub state_bytes: u64,
+    /// Bytes for the inputs and intermediate results of the largest batch.
+    pub scratch_bytes: u64,
+    /// Bytes that the back end takes for itself, such as its staging buffer.
+    pub overhead_bytes: u64,
+    /// The bytes that the plan could use there, if that is known.
+    pub available_bytes: Option<u64>,
+}
+
+impl DeviceUse {
+    /// All the bytes that the model and one session take there.
+    pub fn bytes(&self) -> u64 {
+        [self.weight_bytes, self.state_bytes, self.scratch_bytes, self.overhead_bytes]
+            .into_iter()
+            .fold(0, u64::saturating_add)
+    }
+}
+
+impl Placement {
+    /// The placement that [`Model::open_with`](crate::Model::open_with) would start from. No weight is loaded.
+    pub fn plan(path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
+        Ok(Model::open_with(path, options)?.placement().clone())
+    }
+
+    /// Stores `gpu_layers` as the fastest number for this model on the GPUs that `options` select. From then on
+    /// [`GpuLayers::Auto`] takes it whenever it fits.
+    pub fn remember(path: impl AsRef<Path>, options: &ModelOptions, gpu_layers: usize) -> Result<()> {
+        let _ = (Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?, gpu_layers);
+        Err(Error::new(ErrorKind::Device, "there is no GPU to store a number of layers for"))
+    }
+
+    /// The bytes on all GPUs together.
+    pub fn device_bytes(&self) -> u64 {
+        self.devices.iter().map(DeviceUse::bytes).fold(0, u64::saturating_add)
+    }
+}
+
+/// What one device holds and has done. A GPU's figures are running totals for the model and all its sessions, so
+/// measure by taking differences.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The device's name.
+    pub device: String,
+    /// The ops of the model that this session has run on it. The CPU counts nothing else.
+    pub operations: u64,
+    /// Bytes of its memory that are allocated now.
+    pub allocated_bytes: u64,
+    /// Kernels run.
+    pub dispatches: u64,
+    /// Barriers between them.
+    pub barriers: u64,
+    /// Submissions to it.
+    pub submissions: u64,
+    /// Times that the host waited for it.
+    pub waits: u64,
+}
