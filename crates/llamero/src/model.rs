@@ -73,6 +73,15 @@ impl Model {
         Self::load(&Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?, options)
     }
 
+    /// Random weights, for measuring speed with no file. `name` is `1b` (the shape of Llama 3.2 1B) or `7b` (Llama 2
+    /// 7B), a colon, and a weight type, `q4_k_m` or `q5_k_m`.
+    ///
+    /// Each matrix is made as it is placed, so those that go to a GPU are never in host memory together.
+    pub fn synthetic(name: &str, options: &ModelOptions) -> Result<Self> {
+        // There is no file to run from, should the weights not fit.
+        Self::load(&Checkpoint::synthetic(name).map_err(Internal::public)?, &options.clone().mmap(false))
+    }
+
     pub(crate) fn load(checkpoint: &Checkpoint, options: &ModelOptions) -> Result<Self> {
         let size = checkpoint.tensors().map(|info| info.byte_len() as u64).sum();
         let parameters = checkpoint.tensors().map(|info| info.shape.iter().product::<usize>() as u64).sum();

@@ -7,6 +7,8 @@ mod bench;
 mod command;
 mod hub;
 mod mistakes;
+mod names;
+mod offload;
 mod real;
 mod run;
 #[cfg(unix)]

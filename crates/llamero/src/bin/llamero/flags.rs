@@ -97,6 +97,10 @@ impl Engine {
         self.devices.apply(options)
     }
 
+    pub fn gpu_layers(&self) -> GpuLayers {
+        self.n_gpu_layers
+    }
+
     /// The context that the user set, if any.
     pub fn context(&self) -> Option<usize> {
         Some(self.ctx_size).filter(|&tokens| tokens > 0)

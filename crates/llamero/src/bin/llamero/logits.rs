@@ -1,15 +1,13 @@
 //! `llamero logits`: a row of logits for each token of a list, as a NumPy file.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use llamero::{Chunk, Logits, Session};
-use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Result};
-use crate::{flags, input, interrupt};
+use crate::{flags, input, interrupt, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +37,7 @@ pub fn execute(args: &Args) -> Result<()> {
 
     let interrupted = interrupt::defer();
     let unwritable = |cause| Failure::at(&args.output, cause);
-    let mut draft = create_beside(&args.output).map_err(unwritable)?;
+    let mut draft = output::create_beside(&args.output).map_err(unwritable)?;
     let file = draft.as_file_mut();
     file.write_all(&npy_header(ids.len(), model.vocabulary_size())).map_err(unwritable)?;
     for batch in ids.chunks(session.batch_size()) {
@@ -64,18 +62,6 @@ fn read_ids(path: &Path) -> Result<Vec<u32>> {
     };
     let ids = input::read_file(path)?.split_whitespace().map(parse).collect::<Result<Vec<_>>>()?;
     if ids.is_empty() { Err(Failure::at(path, "the file holds no token ids")) } else { Ok(ids) }
-}
-
-/// A file that is deleted unless it is persisted, which replaces `path` in one step.
-fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
-    // Renaming over a device such as /dev/null would remove it.
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return Err(io::Error::other("this is not a regular file"));
-    }
-    // Opened here because `tempfile` would make the file private to its owner.
-    tempfile::Builder::new()
-        .suffix(".part")
-        .make_in(path.parent().unwrap_or(path), |path| File::create_new(path))
 }
 
 /// Version 1.0 of the format: a magic string, a length, and a Python literal padded to a multiple of 64 bytes.

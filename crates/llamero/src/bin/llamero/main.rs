@@ -10,6 +10,8 @@ mod gpu_flags;
 mod input;
 mod interrupt;
 mod logits;
+mod names;
+mod output;
 mod prompt_cache;
 mod run;
 mod spelling;
@@ -36,6 +38,8 @@ enum Command {
     Tokenize(tokenize::Args),
     /// Write the logits of a list of tokens to a NumPy file
     Logits(logits::Args),
+    /// Make links to this program under the names of llama.cpp's tools
+    Link(names::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,7 +53,7 @@ fn main() -> ExitCode {
 
 fn parse() -> Result<Command, clap::Error> {
     let mut definition = spelling::document(Command::command());
-    let arguments = spelling::normalize(&mut definition, std::env::args_os())?;
+    let arguments = spelling::normalize(&mut definition, names::expand(std::env::args_os()))?;
     Command::from_arg_matches(&definition.try_get_matches_from(arguments)?)
 }
 
@@ -61,6 +65,7 @@ impl Command {
             Self::Fit(args) => fit::execute(&args),
             Self::Tokenize(args) => tokenize::execute(&args),
             Self::Logits(args) => logits::execute(&args),
+            Self::Link(args) => names::link(&args),
         }
     }
 }

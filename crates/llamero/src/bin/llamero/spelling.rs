@@ -7,6 +7,7 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
+use llamero::GpuLayers;
 
 /// Each single-dash flag of several letters, and the long flag that it stands for.
 const SPELLINGS: &[(&str, &str)] = &[
@@ -50,7 +51,7 @@ pub fn normalize(
 ) -> Result<Vec<OsString>, clap::Error> {
     root.build();
     let mut command = &*root;
-    let mut arguments = arguments.into_iter();
+    let mut arguments = arguments.into_iter().peekable();
     let mut normalized = Vec::from_iter(arguments.next());
     while let Some(argument) = arguments.next() {
         let word = argument.to_str().unwrap_or_default();
@@ -63,6 +64,10 @@ pub fn normalize(
                 rewritten.push(value);
             }
             normalized.push(rewritten);
+        } else if flag == "-ngld" && find(command, "-ngl").is_some() {
+            let is_count =
+                |next: &OsString| next.to_str().is_some_and(|next| next.parse::<GpuLayers>().is_ok());
+            normalized.extend(draft_layers(attached.is_some() || arguments.next_if(is_count).is_some()));
         } else if flag.len() > 2 && flag.starts_with('-') && !flag.starts_with("--") {
             let problem = format!("unexpected argument '{}' found", flag.escape_debug());
             return Err(command.clone().error(ErrorKind::UnknownArgument, problem));
@@ -72,6 +77,16 @@ pub fn normalize(
         }
     }
     Ok(normalized)
+}
+
+/// What `-ngld` stands for. With a number it is llama.cpp's flag for a draft model; scripts use it bare, for the CPU.
+fn draft_layers(has_value: bool) -> Option<OsString> {
+    if has_value {
+        tracing::warn!("-ngld is ignored, because there is no draft model");
+        return None;
+    }
+    tracing::warn!("-ngld without a number is taken to mean -ngl 0");
+    Some("--n-gpu-layers=0".into())
 }
 
 fn find<'a>(command: &'a Command, flag: &str) -> Option<&'a Arg> {
@@ -104,6 +119,8 @@ mod tests {
             ("x run --top_k 3 -hf=a/b --prompt=a=b", "x run --top-k=3 --hf-repo=a/b --prompt=a=b"),
             ("x run -p bench -r x", "x run --prompt=bench --reverse-prompt=x"),
             ("x bench -p 1,2 -r 3 -np 4", "x bench --n-prompt=1,2 --repetitions=3 --parallel=4"),
+            ("x run -ngld -n 1 -ngld", "x run --n-gpu-layers=0 --n-predict=1 --n-gpu-layers=0"),
+            ("x run -ngld 9 -ngld=all -ngld -1 -p -ngld", "x run --prompt=-ngld"),
             ("x run --unknown -p", "x run --unknown --prompt"),
         ] {
             assert_eq!(normalized(given).unwrap(), expected);

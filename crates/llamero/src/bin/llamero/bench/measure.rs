@@ -55,6 +55,8 @@ pub struct Measurement {
     pub times: Vec<Duration>,
     pub threads: usize,
     pub kernels: String,
+    /// The dispatches, barriers and waits of the timed runs, on all GPUs together.
+    pub gpu_work: [u64; 3],
 }
 
 impl Test {
@@ -94,13 +96,15 @@ impl Test {
             Phase::Generation => (1, self.tokens.min(WARM_UP_STEPS)),
         };
         load.time(warm_up, step)?;
-        let mut times = Vec::new();
+        let (mut times, before) = (Vec::new(), load.gpu_work());
         for _ in 0..repetitions {
             load.rewind(self.depth)?;
             times.push(load.time(self.tokens, step)?);
         }
+        let after = load.gpu_work();
         Ok(Measurement {
             times,
+            gpu_work: std::array::from_fn(|at| after[at] - before[at]),
             threads: load.session.threads(),
             kernels: load.session.cpu_kernels().to_owned(),
         })
@@ -129,6 +133,12 @@ impl Load {
             })?;
         }
         Ok(start.elapsed())
+    }
+
+    fn gpu_work(&self) -> [u64; 3] {
+        self.session.statistics().iter().fold([0; 3], |[dispatches, barriers, waits], device| {
+            [dispatches + device.dispatches, barriers + device.barriers, waits + device.waits]
+        })
     }
 
     fn rewind(&mut self, len: usize) -> Result<()> {

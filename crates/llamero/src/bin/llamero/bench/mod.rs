@@ -1,6 +1,7 @@
 //! `llamero bench`: the speed of reading prompts and of generating, with llama-bench's flags and fields.
 
 mod measure;
+mod offload;
 mod report;
 mod state;
 
@@ -15,7 +16,7 @@ use crate::flags::{self, positive};
 use crate::{download, gpu_flags};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo", "synthetic"]).required(true).multiple(true))]
 #[command(after_help = "A LIST is values separated by commas. Every combination is measured.")]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(disable_help_subcommand = true)]
@@ -31,6 +32,9 @@ pub struct Args {
     /// A GGUF file of the repository, in place of QUANT
     #[arg(long, value_name = "FILE", requires = "hf_repo")]
     hf_file: Option<String>,
+    /// Models of random weights, as 1b:TYPE or 7b:TYPE, such as 7b:q4_0
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "quant")]
+    synthetic: Vec<String>,
     /// Tokens of a prompt to read; 0 drops the test
     #[arg(short = 'p', long, value_name = "LIST", value_delimiter = ',', default_value = "512")]
     n_prompt: Vec<usize>,
@@ -87,14 +91,21 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Other {
+    /// Measure the speed of generating with each number of layers on the GPU
+    Offload(offload::Args),
     /// Measure the time to save and restore a sequence's state
     State(state::Args),
 }
 
 pub fn execute(args: &Args) -> Result<()> {
-    if let Some(Other::State(args)) = &args.other {
-        return state::execute(args);
+    match &args.other {
+        Some(Other::Offload(args)) => offload::execute(args),
+        Some(Other::State(args)) => state::execute(args),
+        None => measure_speed(args),
     }
+}
+
+fn measure_speed(args: &Args) -> Result<()> {
     let tests = args.tests();
     if tests.is_empty() {
         return Err(Failure::new("there is nothing to measure, because -p and -n are both 0"));
@@ -104,10 +115,15 @@ pub fn execute(args: &Args) -> Result<()> {
     let mut report = Report::new(args.output);
     let measured = args.models()?.iter().try_for_each(|(name, path)| {
         args.n_gpu_layers.iter().try_for_each(|&layers| {
-            let model = Model::open_with(path, &options.clone().gpu_layers(layers))?;
+            let options = options.clone().gpu_layers(layers);
+            let model = match path {
+                Some(path) => Model::open_with(path, &options)?,
+                None => Model::synthetic(name, &options)?,
+            };
+            let mmap = args.mmap && path.is_some();
             tests.iter().try_for_each(|test| {
                 let measurement = test.measure(&model, args.repetitions)?;
-                report.add(&Row { name, model: &model, mmap: args.mmap, test, measurement })
+                report.add(&Row { name, model: &model, mmap, test, measurement })
             })
         })
     });
@@ -116,11 +132,12 @@ pub fn execute(args: &Args) -> Result<()> {
 }
 
 impl Args {
-    /// Each model's name as it was given, and its path.
-    fn models(&self) -> Result<Vec<(String, PathBuf)>> {
-        let local = self.model.iter().map(|path| Ok((path.display().to_string(), path.clone())));
-        let fetch = |name: &String| Ok((name.clone(), download::fetch(name, self.hf_file.as_deref())?));
-        local.chain(self.hf_repo.iter().map(fetch)).collect()
+    /// Each model's name as it was given, and its path unless it is synthetic.
+    fn models(&self) -> Result<Vec<(String, Option<PathBuf>)>> {
+        let local = self.model.iter().map(|path| Ok((path.display().to_string(), Some(path.clone()))));
+        let fetch = |name: &String| Ok((name.clone(), Some(download::fetch(name, self.hf_file.as_deref())?)));
+        let synthetic = self.synthetic.iter().map(|name| Ok((name.clone(), None)));
+        local.chain(self.hf_repo.iter().map(fetch)).chain(synthetic).collect()
     }
 
     fn tests(&self) -> Vec<Test> {

@@ -29,15 +29,20 @@ pub struct Row<'a> {
 pub struct Report {
     format: Format,
     started: bool,
+    /// The GPU's work for each row that used one. It is a table of its own, since the first row may have none.
+    gpu_table: String,
 }
 
 impl Report {
     pub fn new(format: Format) -> Self {
-        Self { format, started: false }
+        Self { format, started: false, gpu_table: String::new() }
     }
 
     pub fn add(&mut self, row: &Row<'_>) -> Result<()> {
         let first = !std::mem::replace(&mut self.started, true);
+        if self.format == Format::Md && row.gpus().is_some() {
+            self.gpu_table += &markdown(&row.gpu_cells(), self.gpu_table.is_empty());
+        }
         let object = || Value::from_iter(row.fields());
         console::print(match self.format {
             Format::Md => markdown(&row.cells(), first),
@@ -48,7 +53,11 @@ impl Report {
     }
 
     pub fn finish(self) -> Result<()> {
-        if self.started && self.format == Format::Json { console::print("\n]\n") } else { Ok(()) }
+        match self.format {
+            Format::Json if self.started => console::print("\n]\n"),
+            Format::Md if !self.gpu_table.is_empty() => console::print(format_args!("\n{}", self.gpu_table)),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -57,6 +66,12 @@ impl Row<'_> {
     fn rates(&self) -> Vec<f64> {
         let tokens = (self.test.tokens * self.test.sequences) as f64;
         self.measurement.times.iter().map(|time| tokens / time.as_secs_f64()).collect()
+    }
+
+    /// Dispatches, barriers and waits for each token, over all sequences.
+    fn gpu_work(&self) -> [f64; 3] {
+        let tokens = self.test.tokens * self.test.sequences * self.measurement.times.len();
+        self.measurement.gpu_work.map(|count| count as f64 / tokens as f64)
     }
 
     /// The names of the GPUs in use, if any is.
@@ -71,6 +86,7 @@ impl Row<'_> {
         let nanoseconds = Vec::from_iter(measurement.times.iter().map(|time| time.as_nanos() as u64));
         let (avg_ns, stddev_ns) = spread(&Vec::from_iter(nanoseconds.iter().map(|&ns| ns as f64)));
         let (avg_ts, stddev_ts) = spread(&self.rates());
+        let [dispatches, barriers, waits] = self.gpu_work();
         vec![
             ("version", json!(env!("CARGO_PKG_VERSION"))),
             ("cpu_info", json!(llamero::system::cpu_name())),
@@ -95,9 +111,20 @@ impl Row<'_> {
             ("stddev_ns", json!(stddev_ns as u64)),
             ("avg_ts", json!(avg_ts)),
             ("stddev_ts", json!(stddev_ts)),
+            ("dispatches_per_token", json!(dispatches)),
+            ("barriers_per_token", json!(barriers)),
+            ("waits_per_token", json!(waits)),
             ("samples_ns", json!(nanoseconds)),
             ("samples_ts", json!(self.rates())),
         ]
+    }
+
+    fn gpu_cells(&self) -> Vec<(&'static str, usize, String)> {
+        let mut cells = self.cells();
+        cells.retain(|(heading, ..)| ["model", "ngl", "n_ubatch", "test"].contains(heading));
+        let counts = ["dispatches/token", "barriers/token", "waits/token"].into_iter().zip(self.gpu_work());
+        cells.extend(counts.map(|(heading, count)| (heading, heading.len(), format!("{count:.3}"))));
+        cells
     }
 
     /// The heading, width and text of each column of the table.

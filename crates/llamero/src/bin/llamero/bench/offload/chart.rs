@@ -47,7 +47,8 @@ pub fn svg(model: &str, rows: &[Row]) -> String {
     for (at, Row { label, outcome }) in rows.iter().enumerate() {
         let (top, label_right) = (TOP + at * ROW_HEIGHT, BARS_LEFT - 10);
         let (baseline, label) = (top + 16, escape(label));
-        let _ = writeln!(svg, r#"<text x="{label_right}" y="{baseline}" text-anchor="end">-ngl {label}</text>"#);
+        let _ =
+            writeln!(svg, r#"<text x="{label_right}" y="{baseline}" text-anchor="end">-ngl {label}</text>"#);
         let _ = match outcome {
             Ok(sample) => {
                 let (rate, length) = (sample.rate(), sample.rate() / top_rate * LONGEST_BAR);

@@ -34,7 +34,9 @@ impl Setting {
         });
         let outcome = outcome.transpose()?;
         let label = match &outcome {
-            Ok(sample) if sample.layers.to_string() != self.name => format!("{} ({})", self.name, sample.layers),
+            Ok(sample) if sample.layers.to_string() != self.name => {
+                format!("{} ({})", self.name, sample.layers)
+            }
             _ => self.name,
         };
         Some(Row { label, outcome })
@@ -67,7 +69,8 @@ pub mod tests {
 
     fn sample(layers: usize, load_ms: f64, eval_ms: f64, peak_mebibytes: u64) -> Sample {
         let backend = if layers == 0 { "CPU" } else { "Vulkan" }.to_owned();
-        Sample { backend, layers, load_ms, eval_ms, tokens: 100, peak_bytes: Some(peak_mebibytes << 20) }
+        let peak_bytes = Some(peak_mebibytes << 20);
+        Sample { backend, layers, total_layers: 9, load_ms, eval_ms, tokens: 100, peak_bytes }
     }
 
     /// 10 tokens per second, then 40, then a failure, and a setting that never ran.
