@@ -168,7 +168,6 @@ fn unpack_run<S: Simd, F: Format>(s: S, block: &[u8], run: usize, unpacked: &mut
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the indices name registers")]
 fn add_block<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: usize>(
     s: S,
     blocks: &Blocks<'_, F::Input, V>,
@@ -198,7 +197,6 @@ fn add_block<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: 
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the indices name registers")]
 fn add_run<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: usize>(
     s: S,
     blocks: &Blocks<'_, F::Input, V>,

@@ -32,7 +32,8 @@ pub(super) fn multiply<S: Simd, K: Kernel>(
         // Emulated vectors gain nothing from wider tiles, which would only take long to compile.
         for (index, products) in products.chunks_mut(rows).enumerate() {
             let (first, first_token) = (index / tile_tokens * tile_tokens, index % tile_tokens);
-            let (inputs, tokens) = (&inputs[first * blocks..], tile_tokens.min(tokens - first));
+            let tokens = tile_tokens.min(tokens - first);
+            let inputs = &inputs[first * blocks..][..tokens * blocks];
             let tile = Tile { weights: strip, first_panel: 0, inputs, tokens, first_token, next_inputs: 0 };
             add_tile::<S, K, false, PANELS, 1>(s, tile, products);
         }
