@@ -1,0 +1,223 @@
+//! The dispatch list, which is all that an executor sees of a graph.
+
+use std::ops::Range;
+
+use llamero_tensor::backend::Layout;
+use llamero_tensor::{Buffer, DType};
+
+/// Operations in one submission. A slow integrated GPU does this many in under a second, and Windows resets a device
+/// that is busy for two.
+pub(crate) const SUBMISSION_WORK: u64 = 1 << 36;
+
+/// The kernels, each of which has many variants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Template {
+    MatVec,
+    MatMul,
+    MatMulCooperative,
+    Attention,
+    AttentionMerge,
+    Store,
+    RopeTable,
+    GetRows,
+    RmsNorm,
+    Elementwise,
+}
+
+/// One variant of a kernel: everything that its source is generated from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Kernel {
+    pub template: Template,
+    /// Constants, which also switch parts of the source on and off.
+    pub defines: Vec<(String, u32)>,
+    /// The tensors, in binding order. The fault flag follows them.
+    pub slots: Vec<Slot>,
+    /// The names of [`Dispatch::arguments`].
+    pub parameters: Vec<String>,
+    /// The subgroup size that the source assumes, if any.
+    pub subgroup_size: Option<u32>,
+}
+
+/// How a kernel sees one tensor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Slot {
+    pub name: String,
+    pub dtype: DType,
+    pub written: bool,
+    /// Dimensions that it is indexed along, rows included.
+    pub rank: usize,
+    /// Every block starts at a multiple of this: 2, 4 or 16. Loads are as wide as that allows.
+    pub alignment: u32,
+}
+
+/// A tensor on a device.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub buffer: Buffer,
+    /// Counted from the start of the buffer.
+    pub layout: Layout,
+}
+
+impl View {
+    /// The part whose index along `dim` lies in `range`. Dimension 0 can be cut only if it has no blocks.
+    pub fn slice(&self, dim: usize, range: Range<usize>) -> Self {
+        let mut layout = self.layout;
+        layout.offset += range.start * layout.strides[dim];
+        layout.shape[dim] = range.len();
+        Self { buffer: self.buffer.clone(), layout }
+    }
+
+    /// The same tensor with dimensions 1 and 2 swapped.
+    pub fn swapped(&self) -> Self {
+        let mut layout = self.layout;
+        layout.shape.swap(1, 2);
+        layout.strides.swap(1, 2);
+        Self { buffer: self.buffer.clone(), layout }
+    }
+}
+
+/// One run of a kernel.
+pub(crate) struct Dispatch {
+    pub kernel: Kernel,
+    /// One for each slot.
+    pub views: Vec<View>,
+    pub arguments: Vec<u32>,
+    pub grid: [u32; 3],
+    /// About how many operations it does.
+    pub work: u64,
+    /// Whether it must wait for the dispatches before it.
+    pub barrier: bool,
+    binding_alignment: usize,
+}
+
+impl Dispatch {
+    pub fn new(template: Template, binding_alignment: usize) -> Self {
+        let kernel = Kernel {
+            template,
+            defines: Vec::new(),
+            slots: Vec::new(),
+            parameters: Vec::new(),
+            subgroup_size: None,
+        };
+        let binding_alignment = binding_alignment.max(16);
+        Self {
+            kernel,
+            views: Vec::new(),
+            arguments: Vec::new(),
+            grid: [1; 3],
+            work: 0,
+            barrier: false,
+            binding_alignment,
+        }
+    }
+
+    pub fn define(mut self, name: &str, value: usize) -> Self {
+        self.kernel.defines.push((name.to_owned(), value as u32));
+        self
+    }
+
+    pub fn flag(self, name: &str, set: bool) -> Self {
+        self.define(name, usize::from(set))
+    }
+
+    pub fn argument(mut self, name: &str, value: usize) -> Self {
+        self.kernel.parameters.push(name.to_owned());
+        self.arguments.push(value as u32);
+        self
+    }
+
+    /// The kernel gets the bits.
+    pub fn float(self, name: &str, value: f32) -> Self {
+        self.argument(name, value.to_bits() as usize)
+    }
+
+    /// Binds an input that is indexed along `rank` dimensions.
+    pub fn read(self, name: &str, view: &View, rank: usize) -> Self {
+        self.bind(name, view, rank, false)
+    }
+
+    pub fn write(self, name: &str, view: &View, rank: usize) -> Self {
+        self.bind(name, view, rank, true)
+    }
+
+    pub fn grid(self, grid: [usize; 3], work: usize) -> Self {
+        Self { grid: grid.map(|groups| groups as u32), work: work as u64, ..self }
+    }
+
+    /// The bytes of its buffer that each slot is bound to. Buffers are padded to 16 bytes, so that wide loads fit.
+    pub fn ranges(&self) -> impl Iterator<Item = (&Buffer, Range<usize>)> {
+        self.views.iter().map(|view| {
+            let extent = view.layout.extent();
+            (
+                &view.buffer,
+                extent.start - extent.start % self.binding_alignment..extent.end.next_multiple_of(16),
+            )
+        })
+    }
+
+    fn bind(mut self, name: &str, view: &View, rank: usize, written: bool) -> Self {
+        let layout = &view.layout;
+        self.kernel.slots.push(Slot {
+            name: name.to_owned(),
+            dtype: layout.dtype,
+            written,
+            rank,
+            alignment: alignment(layout),
+        });
+        self.views.push(view.clone());
+        let start = layout.offset % self.binding_alignment;
+        let with_start = self.argument(&format!("{name}_start"), start);
+        (1..rank).fold(with_start, |dispatch, dim| {
+            dispatch.argument(&format!("{name}_stride{dim}"), layout.strides[dim])
+        })
+    }
+}
+
+/// The largest of 2, 4 and 16 that every row starts at a multiple of, and every block if the type has blocks.
+pub(crate) fn alignment(layout: &Layout) -> u32 {
+    let strides = (1..4).filter(|&dim| layout.shape[dim] > 1).map(|dim| layout.strides[dim]);
+    let block = layout.dtype.is_quantized().then(|| layout.dtype.block_bytes());
+    match strides.chain(block).fold(layout.offset | 16, |bits, bytes| bits | bytes).trailing_zeros() {
+        4 => 16,
+        2 | 3 => 4,
+        _ => 2,
+    }
+}
+
+/// Puts a barrier before each dispatch that touches what an unfinished one writes, or writes what it reads.
+pub(crate) fn add_barriers(dispatches: &mut [Dispatch]) {
+    let mut unfinished: Vec<(usize, Range<usize>, bool)> = Vec::new();
+    for dispatch in dispatches {
+        let slots = dispatch.views.iter().zip(&dispatch.kernel.slots);
+        let touched: Vec<_> =
+            slots.map(|(view, slot)| (view.buffer.id(), view.layout.extent(), slot.written)).collect();
+        dispatch.barrier = touched.iter().any(|(buffer, bytes, written)| {
+            unfinished.iter().any(|(other, earlier, was_written)| {
+                buffer == other
+                    && (written | was_written)
+                    && bytes.start < earlier.end
+                    && earlier.start < bytes.end
+            })
+        });
+        if dispatch.barrier {
+            unfinished.clear();
+        }
+        unfinished.extend(touched);
+    }
+}
+
+/// Cuts the list into submissions that are short enough for a driver's watchdog.
+pub(crate) fn submissions(dispatches: &[Dispatch]) -> Vec<Range<usize>> {
+    let (mut cuts, mut work): (Vec<Range<usize>>, u64) = (Vec::new(), 0);
+    for (index, dispatch) in dispatches.iter().enumerate() {
+        work = work.saturating_add(dispatch.work);
+        match cuts.last_mut().filter(|_| work <= SUBMISSION_WORK) {
+            Some(last) => last.end += 1,
+            None => {
+                cuts.push(index..index + 1);
+                work = dispatch.work;
+            }
+        }
+    }
+    cuts
+}
