@@ -22,14 +22,15 @@ fn open() -> Arc<dyn Backend> {
 
 fn assert_conforms(backend: Arc<dyn Backend>) {
     let report = conformance::run(backend);
-    println!("{report}");
+    println!("{report}\nunsupported: {:?}", report.unsupported);
     assert!(report.failed.is_empty());
     let model_ops = [
         "matmul",
         "attention f16 64",
         "attention q8_0",
-        "rope",
-        "rms_norm",
+        "rope Adjacent",
+        "rope Halves",
+        "rms_norm 576",
         "swiglu",
         "projections",
         "gate and up",

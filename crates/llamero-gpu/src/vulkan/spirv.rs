@@ -9,6 +9,23 @@ use naga::valid::{Capabilities, ShaderStages, SubgroupOperationSet, ValidationFl
 use crate::dispatch::Kernel;
 use crate::wgsl;
 
+/// What naga may use where a kernel calls for it. Left to itself it would also pack bytes with 8-bit integers.
+const CAPABILITIES: [spv::Capability; 10] = {
+    use spv::Capability::*;
+    [
+        Shader,
+        GroupNonUniform,
+        GroupNonUniformArithmetic,
+        DotProduct,
+        DotProductInput4x8BitPacked,
+        Float16,
+        StorageBuffer16BitAccess,
+        UniformAndStorageBuffer16BitAccess,
+        CooperativeMatrixKHR,
+        VulkanMemoryModel,
+    ]
+};
+
 pub(crate) fn compile(kernel: &Kernel) -> Result<Vec<u32>> {
     let source = wgsl::source(kernel);
     let broken = |cause: String| {
@@ -33,6 +50,7 @@ pub(crate) fn compile(kernel: &Kernel) -> Result<Vec<u32>> {
     let options = spv::Options {
         lang_version: (1, 5),
         flags: spv::WriterFlags::empty(),
+        capabilities: Some(CAPABILITIES.into_iter().collect()),
         bounds_check_policies: naga::proc::BoundsCheckPolicies::default(),
         zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,

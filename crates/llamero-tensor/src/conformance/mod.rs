@@ -14,9 +14,10 @@ use fixture::Fixture;
 /// The error allowed in an `f32` result, as a share of the root mean square of the expected values.
 const F32_TOLERANCE: f32 = 2e-5;
 
-/// The same for a back end that declares a matmul in `f16`, which has 11 bits: a product errs by up to 2^-10, and the
-/// largest results of a case are several times their root mean square.
-const F16_TOLERANCE: f32 = 5.0 / 1024.0;
+/// The error allowed where a back end declares a matmul in `f16`. Rounding both sides to 11 bits makes a product err by
+/// up to 2^-10, and a gate multiplies two. That error grows with a value, so it is a share of the value itself where
+/// that is above the root mean square.
+const F16_TOLERANCE: f32 = 1.0 / 512.0;
 
 /// How a back end did.
 #[derive(Clone, Debug, Default)]
@@ -73,9 +74,9 @@ impl Suite {
         let outcome = compute(self.backend.clone(), &build).and_then(|actual| {
             let in_halves =
                 Graph::new([&actual])?.nodes().iter().any(|node| self.backend.rounds_to_half(node));
-            let tolerance = if in_halves { tolerance.max(F16_TOLERANCE) } else { tolerance };
+            let relative = if in_halves { F16_TOLERANCE } else { 0.0 };
             let expected = compute(Arc::new(Reference::new()), &build)?;
-            Ok(mismatch(&actual.to_f32()?, &expected.to_f32()?, tolerance))
+            Ok(mismatch(&actual.to_f32()?, &expected.to_f32()?, tolerance.max(relative), relative))
         });
         self.record(name, outcome);
     }
@@ -133,10 +134,12 @@ fn differing_block(actual: &Tensor, expected: &Tensor) -> Result<Option<String>>
     Ok(pairs.find(|(_, (a, e))| a != e).map(|(at, (a, e))| format!("block {at} is {a:02x?}, not {e:02x?}")))
 }
 
-fn mismatch(actual: &[f32], expected: &[f32], tolerance: f32) -> Option<String> {
+fn mismatch(actual: &[f32], expected: &[f32], tolerance: f32, relative: f32) -> Option<String> {
     let squares = expected.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value).powi(2));
     let bound = tolerance * (squares.sum::<f64>() / expected.len() as f64).sqrt() as f32;
-    let agree = |a: f32, e: f32| a == e || (a - e).abs() <= bound || (a.is_nan() && e.is_nan());
+    let agree = |a: f32, e: f32| {
+        a == e || (a - e).abs() <= bound.max(relative * e.abs()) || (a.is_nan() && e.is_nan())
+    };
     let at = actual.iter().zip(expected).position(|(&a, &e)| !agree(a, e))?;
     Some(format!("value {at} is {}, not {} within {bound:e}", actual[at], expected[at]))
 }
