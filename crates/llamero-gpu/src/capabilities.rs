@@ -5,6 +5,8 @@ use serde::Serialize;
 
 /// No API asks for bindings to be aligned more coarsely.
 pub(crate) const MAX_ALIGNMENT: usize = 256;
+/// Kernels read whole groups of 32 values, so up to this many bytes beyond a ragged row. Every allocation has them.
+pub(crate) const OVERREAD: usize = 128;
 /// Workgroups along each dimension of a grid that every device allows.
 pub(crate) const MAX_GROUPS: usize = 65_535;
 

@@ -5,6 +5,8 @@ use std::ops::Range;
 use llamero_tensor::backend::Layout;
 use llamero_tensor::{Buffer, DType};
 
+use crate::capabilities::OVERREAD;
+
 /// Operations in one submission. A slow integrated GPU does this many in under a second, and Windows resets a device
 /// that is busy for two.
 pub(crate) const SUBMISSION_WORK: u64 = 1 << 36;
@@ -144,14 +146,13 @@ impl Dispatch {
         Self { grid: grid.map(|groups| groups as u32), work: work as u64, ..self }
     }
 
-    /// The bytes of its buffer that each slot is bound to. Buffers are padded to 16 bytes, so that wide loads fit.
+    /// The bytes of its buffer that each slot is bound to. A load that is partly outside a binding may read as zero.
     pub fn ranges(&self) -> impl Iterator<Item = (&Buffer, Range<usize>)> {
-        self.views.iter().map(|view| {
-            let extent = view.layout.extent();
-            (
-                &view.buffer,
-                extent.start - extent.start % self.binding_alignment..extent.end.next_multiple_of(16),
-            )
+        self.views.iter().zip(&self.kernel.slots).map(|(view, slot)| {
+            let (extent, ragged) = (view.layout.extent(), !view.layout.shape[0].is_multiple_of(32));
+            let end =
+                extent.end + if ragged && !slot.written && slot.dtype.is_float() { OVERREAD } else { 0 };
+            (&view.buffer, extent.start - extent.start % self.binding_alignment..end.next_multiple_of(16))
         })
     }
 

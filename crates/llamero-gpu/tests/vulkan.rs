@@ -150,17 +150,15 @@ fn rotating_storing_and_attending_agree_fused_and_sliced_by_head() {
 
 #[test]
 #[ignore = "needs a Vulkan device"]
-fn sums_go_beyond_the_range_of_f16() {
+fn activations_and_sums_go_beyond_the_range_of_f16() {
+    let activation = |token: usize| [1_048_576.0, 50.0, 0.25][token % 3];
     for tokens in [1, 40] {
         let large = |backend: &dyn Backend| {
-            filled(backend, DType::F16, &[512, 8], |_| 100.0)?.matmul(&filled(
-                backend,
-                DType::F32,
-                &[512, tokens],
-                |_| 50.0,
-            )?)
+            let x = filled(backend, DType::F32, &[512, tokens], |at| activation(at / 512))?;
+            filled(backend, DType::F16, &[512, 8], |_| 100.0)?.matmul(&x)
         };
-        assert_eq!(compute(open(), large), vec![2_560_000.0; 8 * tokens]);
+        let expected: Vec<_> = (0..8 * tokens).map(|at| 51_200.0 * activation(at / 8)).collect();
+        assert_eq!(compute(open(), large), expected);
     }
 }
 

@@ -42,7 +42,8 @@ impl Lowering<'_> {
         // Lengths are data, so the worst case stands in for them.
         let token_work = 2 * (key_width + value_width) * cells * most_heads * group;
         let most_tokens = (SUBMISSION_WORK as usize / token_work / TILE_QUERIES * TILE_QUERIES)
-            .clamp(TILE_QUERIES, MAX_GROUPS / group);
+            .max(TILE_QUERIES)
+            .min(MAX_GROUPS / group);
 
         for kv_range in pieces(0..kv_heads, most_heads) {
             for token_range in pieces(0..tokens, most_tokens) {

@@ -180,4 +180,20 @@ fn every_variant_is_valid_spirv() {
         assert!(verdict.status.success(), "{kernel:?}: {}", String::from_utf8_lossy(&verdict.stderr));
     }
     println!("{} variants are valid", kernels.len());
+
+    // The validator does not check that barriers order shared memory under Vulkan's memory model.
+    let cooperative = kernels.iter().find(|kernel| kernel.subgroup_size.is_some()).unwrap();
+    std::fs::write(&file, bytemuck::cast_slice(&crate::vulkan::spirv::compile(cooperative).unwrap()))
+        .unwrap();
+    let text =
+        String::from_utf8(std::process::Command::new("spirv-dis").arg(file.path()).output().unwrap().stdout)
+            .unwrap();
+    let accesses: Vec<_> = text
+        .lines()
+        .filter(|line| line.contains("MatrixLoadKHR") || line.contains("MatrixStoreKHR"))
+        .collect();
+    assert!(
+        accesses.len() == 8 && accesses.iter().all(|line| line.contains("NonPrivatePointer")),
+        "{accesses:?}"
+    );
 }

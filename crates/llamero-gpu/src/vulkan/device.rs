@@ -26,7 +26,7 @@ impl Device {
         let queues = [vk::DeviceQueueCreateInfo::default()
             .queue_family_index(info.queue_family)
             .queue_priorities(&[1.0])];
-        // Wide loads run past the end of a tensor's last row.
+        // A fault in a kernel then cannot reach beyond its bindings.
         let core = vk::PhysicalDeviceFeatures::default().robust_buffer_access(true);
         let mut v12 = vk::PhysicalDeviceVulkan12Features::default()
             .timeline_semaphore(true)
@@ -38,16 +38,22 @@ impl Device {
             .subgroup_size_control(has_units)
             .compute_full_subgroups(has_units);
         let mut units = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
-        let extensions = [ash::khr::cooperative_matrix::NAME.as_ptr()];
+        let extensions = [
+            (has_units, ash::khr::cooperative_matrix::NAME),
+            (info.is_layered, ash::khr::portability_subset::NAME),
+        ];
+        let extensions: Vec<_> =
+            extensions.iter().filter(|(wanted, _)| *wanted).map(|(_, name)| name.as_ptr()).collect();
         let mut request = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
             .enabled_features(&core)
+            .enabled_extension_names(&extensions)
             .push_next(&mut v12);
         if has_units || has_dot {
             request = request.push_next(&mut v13);
         }
         if has_units {
-            request = request.push_next(&mut units).enabled_extension_names(&extensions);
+            request = request.push_next(&mut units);
         }
         // SAFETY: the handle comes from this instance, and the driver refuses features that the device lacks.
         let handle = unsafe { loader()?.1.create_device(info.handle, &request, None) }

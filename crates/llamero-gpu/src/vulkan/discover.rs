@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::failed;
 use super::heaps::{self, Heap, MemoryType};
-use crate::capabilities::{CooperativeMatrix, Features, Limits};
+use crate::capabilities::{CooperativeMatrix, Features, Limits, OVERREAD};
 
 /// Kernels address bytes in 32 bits.
 const MAX_BINDING: usize = 1 << 31;
@@ -58,18 +58,22 @@ pub struct DeviceInfo {
     pub(super) handle: vk::PhysicalDevice,
     #[serde(skip)]
     pub(super) queue_family: u32,
+    /// Vulkan is layered over another API, as MoltenVK is.
+    #[serde(skip)]
+    pub(super) is_layered: bool,
     #[serde(skip)]
     pub(super) memory_types: Vec<MemoryType>,
 }
 
 /// The devices that can run our kernels. An error says why there is none.
 pub fn devices() -> Result<Vec<DeviceInfo>> {
+    let disabled = disabled_features()?;
     let (entry, instance) = loader()?;
     // SAFETY: the instance is never destroyed.
     let handles = unsafe { instance.enumerate_physical_devices() }.map_err(failed("list its devices"))?;
     let (mut found, mut reasons) = (Vec::new(), Vec::new());
     for handle in handles {
-        match describe(entry, instance, handle) {
+        match describe(entry, instance, handle, &disabled) {
             // Two drivers can offer one card.
             Ok(info) if found.iter().any(|other: &DeviceInfo| other.uuid == info.uuid) => {}
             Ok(info) => found.push(info),
@@ -82,10 +86,8 @@ pub fn devices() -> Result<Vec<DeviceInfo>> {
     }
     reasons.iter().for_each(|reason| tracing::warn!("a Vulkan device is left out: {reason}"));
     found.sort_by_key(|info| info.class);
-    let disabled = std::env::var("LLAMERO_VULKAN_DISABLE").unwrap_or_default();
     for (index, info) in found.iter_mut().enumerate() {
         info.name = format!("Vulkan{index}");
-        disable(&mut info.features, &disabled)?;
     }
     Ok(found)
 }
@@ -104,36 +106,48 @@ fn load() -> Result<(Entry, Instance)> {
         .map_err(|cause| unavailable(format_args!("no loader is installed ({cause})")))?;
     let application =
         vk::ApplicationInfo::default().application_name(c"llamero").api_version(vk::API_VERSION_1_3);
+    let mut request = vk::InstanceCreateInfo::default().application_info(&application);
+    // The loader hides layered drivers, such as MoltenVK, unless it is asked for them.
+    let layered = [khr::portability_enumeration::NAME.as_ptr()];
+    // SAFETY: the loader is loaded.
+    let offered = unsafe { entry.enumerate_instance_extension_properties(None) }.unwrap_or_default();
+    if offered
+        .iter()
+        .any(|extension| extension.extension_name_as_c_str() == Ok(khr::portability_enumeration::NAME))
+    {
+        request = request
+            .flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR)
+            .enabled_extension_names(&layered);
+    }
     // SAFETY: the structures are valid for the call, and `entry` is kept as long as the instance.
-    match unsafe {
-        entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)
-    } {
+    match unsafe { entry.create_instance(&request, None) } {
         Ok(instance) => Ok((entry, instance)),
         Err(vk::Result::ERROR_INCOMPATIBLE_DRIVER) => Err(unavailable("no driver is installed")),
         Err(code) => Err(unavailable(format_args!("the loader failed with {code:?}"))),
     }
 }
 
-/// Clears the features in a comma-separated list, for drivers that get one wrong.
-fn disable(features: &mut Features, names: &str) -> Result<()> {
-    for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-        match name {
-            "subgroups" => features.subgroups = false,
-            "integer_dot" => features.integer_dot = false,
-            "cooperative_matrix" => features.cooperative_matrix = None,
-            _ => {
-                let message = format!(
-                    "LLAMERO_VULKAN_DISABLE lists subgroups, integer_dot or cooperative_matrix, not {name:?}"
-                );
-                return Err(Error::new(ErrorKind::Invalid, message));
-            }
-        }
-    }
-    Ok(())
+/// The features that the user switched off, for a driver that gets one wrong.
+fn disabled_features() -> Result<Vec<&'static str>> {
+    let known = |name: &str| {
+        let found =
+            ["subgroups", "integer_dot", "cooperative_matrix"].into_iter().find(|&known| known == name);
+        let message = || {
+            format!("LLAMERO_VULKAN_DISABLE lists subgroups, integer_dot or cooperative_matrix, not {name:?}")
+        };
+        found.ok_or_else(|| Error::new(ErrorKind::Invalid, message()))
+    };
+    let names = std::env::var("LLAMERO_VULKAN_DISABLE").unwrap_or_default();
+    names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(known).collect()
 }
 
 /// The facts about a device, or why it cannot be used.
-fn describe(entry: &Entry, instance: &Instance, handle: vk::PhysicalDevice) -> Result<DeviceInfo, String> {
+fn describe(
+    entry: &Entry,
+    instance: &Instance,
+    handle: vk::PhysicalDevice,
+    disabled: &[&str],
+) -> Result<DeviceInfo, String> {
     // SAFETY: `handle` comes from `instance`.
     let (properties, families, extensions) = unsafe {
         (
@@ -176,14 +190,17 @@ fn describe(entry: &Entry, instance: &Instance, handle: vk::PhysicalDevice) -> R
         vk::PhysicalDeviceType::CPU => DeviceClass::Software,
         _ => DeviceClass::Virtual,
     };
-    let subgroups = v11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
+    let subgroups = !disabled.contains(&"subgroups")
+        && v11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
         && v11.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::ARITHMETIC);
     let mut features = Features { subgroups, ..Features::default() };
     if properties.api_version >= vk::API_VERSION_1_3 {
-        let units = has_extension(khr::cooperative_matrix::NAME)
-            .then(|| khr::cooperative_matrix::Instance::new(entry, instance));
+        let units = (has_extension(khr::cooperative_matrix::NAME)
+            && !disabled.contains(&"cooperative_matrix"))
+        .then(|| khr::cooperative_matrix::Instance::new(entry, instance));
         (features.integer_dot, features.cooperative_matrix) =
-            newer_features(instance, handle, class, v11.subgroup_size, units);
+            newer_features(instance, handle, class, v12.driver_id, v11.subgroup_size, units);
+        features.integer_dot &= !disabled.contains(&"integer_dot");
     }
     let (heaps, memory_types) = memory(instance, handle, has_extension(ash::ext::memory_budget::NAME));
     Ok(DeviceInfo {
@@ -199,6 +216,7 @@ fn describe(entry: &Entry, instance: &Instance, handle: vk::PhysicalDevice) -> R
             max_allocation: usize::try_from(v11.max_memory_allocation_size)
                 .unwrap_or(usize::MAX)
                 .min(isize::MAX as usize)
+                .saturating_sub(OVERREAD)
                 / 16
                 * 16,
             max_binding: (limits.max_storage_buffer_range as usize).min(MAX_BINDING),
@@ -209,6 +227,7 @@ fn describe(entry: &Entry, instance: &Instance, handle: vk::PhysicalDevice) -> R
         features,
         handle,
         queue_family: queue_family as u32,
+        is_layered: has_extension(khr::portability_subset::NAME),
         memory_types,
     })
 }
@@ -218,6 +237,7 @@ fn newer_features(
     instance: &Instance,
     handle: vk::PhysicalDevice,
     class: DeviceClass,
+    driver: vk::DriverId,
     subgroup_size: u32,
     units: Option<khr::cooperative_matrix::Instance>,
 ) -> (bool, Option<CooperativeMatrix>) {
@@ -238,6 +258,7 @@ fn newer_features(
         instance.get_physical_device_features2(handle, &mut features);
         units
             .as_ref()
+            .filter(|_| has_real_units(driver, &properties))
             .and_then(|units| units.get_physical_device_cooperative_matrix_properties(handle).ok())
             .unwrap_or_default()
     };
@@ -268,6 +289,20 @@ fn newer_features(
         v13.shader_integer_dot_product != 0 && accelerated,
         tile.map(|tile| CooperativeMatrix { tile, subgroup_size }),
     )
+}
+
+/// Some drivers offer cooperative matrices on chips that only emulate them, slowly. A property that came with the real
+/// units tells the generations apart: RDNA 3 for AMD, and Xe2 for Intel.
+fn has_real_units(driver: vk::DriverId, properties: &vk::PhysicalDeviceVulkan13Properties<'_>) -> bool {
+    match driver {
+        vk::DriverId::AMD_PROPRIETARY | vk::DriverId::AMD_OPEN_SOURCE => {
+            properties.integer_dot_product4x8_bit_packed_mixed_signedness_accelerated != 0
+        }
+        vk::DriverId::INTEL_PROPRIETARY_WINDOWS | vk::DriverId::INTEL_OPEN_SOURCE_MESA => {
+            properties.min_subgroup_size >= 16
+        }
+        _ => true,
+    }
 }
 
 fn memory(instance: &Instance, handle: vk::PhysicalDevice, has_budget: bool) -> (Vec<Heap>, Vec<MemoryType>) {

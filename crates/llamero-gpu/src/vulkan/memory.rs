@@ -8,6 +8,7 @@ use llamero_tensor::{Buffer, Error, ErrorKind, Result};
 
 use super::Gpu;
 use super::device::Allocation;
+use crate::capabilities::OVERREAD;
 
 /// One allocation, or for a very large weight several of equal size.
 pub(super) struct Memory {
@@ -22,7 +23,8 @@ impl Memory {
             return Err(Error::out_of_memory(size, &gpu.name));
         }
         let chunk_bytes = chunk_bytes.max(1).next_multiple_of(16);
-        let chunk = |start: usize| Allocation::for_tensors(&gpu.device, chunk_bytes.min(size - start));
+        let chunk =
+            |start: usize| Allocation::for_tensors(&gpu.device, chunk_bytes.min(size - start) + OVERREAD);
         Ok(Self {
             chunks: (0..size.max(1)).step_by(chunk_bytes).map(chunk).collect::<Result<_>>()?,
             chunk_bytes,
@@ -46,7 +48,7 @@ impl Memory {
 
     pub fn binding(&self, range: Range<usize>) -> Result<vk::DescriptorBufferInfo> {
         let (buffer, offset, room) = self.locate(range.start);
-        if range.len() > room {
+        if range.len() > room + OVERREAD {
             return Err(Error::new(
                 ErrorKind::Unsupported,
                 "a view lies across two allocations of a very large weight",

@@ -11,6 +11,7 @@ mod memory;
 mod pipelines;
 mod program;
 mod queue;
+mod repair;
 pub(crate) mod spirv;
 mod transfer;
 

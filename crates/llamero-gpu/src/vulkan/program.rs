@@ -55,12 +55,7 @@ impl Recorded {
                     let (dispatch, pipeline, point) =
                         (&dispatches[index], &program.pipelines[index], vk::PipelineBindPoint::COMPUTE);
                     if dispatch.barrier {
-                        barrier(
-                            device,
-                            commands,
-                            vk::PipelineStageFlags::COMPUTE_SHADER,
-                            vk::PipelineStageFlags::COMPUTE_SHADER,
-                        );
+                        barrier(device, commands);
                     }
                     device.cmd_bind_pipeline(commands, point, pipeline.handle);
                     device.cmd_bind_descriptor_sets(commands, point, pipeline.layout, 0, &[sets[index]], &[]);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ash::vk;
+use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 use llamero_tensor::backend::Statistics;
 use llamero_tensor::{Error, ErrorKind, Result};
 
@@ -215,32 +215,35 @@ pub(super) fn command_buffer(device: &Device, pool: vk::CommandPool) -> Result<v
 /// # Safety
 /// `commands` must be recording.
 pub(super) unsafe fn publish(device: &Device, commands: vk::CommandBuffer) {
-    let work = vk::PipelineStageFlags::COMPUTE_SHADER | vk::PipelineStageFlags::TRANSFER;
-    // SAFETY: the caller's promise.
-    unsafe { barrier(device, commands, work, work | vk::PipelineStageFlags::HOST) }
-}
-
-/// # Safety
-/// `commands` must be recording.
-pub(super) unsafe fn barrier(
-    device: &Device,
-    commands: vk::CommandBuffer,
-    before: vk::PipelineStageFlags,
-    after: vk::PipelineStageFlags,
-) {
+    let work = Stage::COMPUTE_SHADER | Stage::TRANSFER;
     let memory = vk::MemoryBarrier::default()
-        .src_access_mask(vk::AccessFlags::MEMORY_WRITE)
-        .dst_access_mask(vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
+        .src_access_mask(Access::MEMORY_WRITE)
+        .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE);
     // SAFETY: the caller's promise.
     unsafe {
         device.cmd_pipeline_barrier(
             commands,
-            before,
-            after,
+            work,
+            work | Stage::HOST,
             vk::DependencyFlags::empty(),
             &[memory],
             &[],
             &[],
         )
+    }
+}
+
+/// Orders two dispatches. It names no more than that, since drivers flush caches by what a barrier names.
+///
+/// # Safety
+/// `commands` must be recording.
+pub(super) unsafe fn barrier(device: &Device, commands: vk::CommandBuffer) {
+    let memory = vk::MemoryBarrier::default()
+        .src_access_mask(Access::SHADER_WRITE)
+        .dst_access_mask(Access::SHADER_READ | Access::SHADER_WRITE);
+    let stage = Stage::COMPUTE_SHADER;
+    // SAFETY: the caller's promise.
+    unsafe {
+        device.cmd_pipeline_barrier(commands, stage, stage, vk::DependencyFlags::empty(), &[memory], &[], &[])
     }
 }

@@ -1,7 +1,5 @@
 //! From a kernel to SPIR-V.
 
-use std::collections::HashSet;
-
 use llamero_tensor::{Error, ErrorKind, Result};
 use naga::back::spv;
 use naga::valid::{Capabilities, ShaderStages, SubgroupOperationSet, ValidationFlags, Validator};
@@ -60,56 +58,5 @@ pub(crate) fn compile(kernel: &Kernel) -> Result<Vec<u32>> {
     };
     let words =
         spv::write_vec(&module, &analysis, &options, None).map_err(|error| broken(error.to_string()))?;
-    Ok(repair(&words))
-}
-
-const HEADER_WORDS: usize = 5;
-const OP_CAPABILITY: u32 = 17;
-const OP_TYPE_ARRAY: u32 = 28;
-const OP_TYPE_RUNTIME_ARRAY: u32 = 29;
-const OP_TYPE_STRUCT: u32 = 30;
-const OP_DECORATE: u32 = 71;
-const OP_MEMBER_DECORATE: u32 = 72;
-const BLOCK: u32 = 2;
-const ARRAY_STRIDE: u32 = 6;
-/// `StorageBuffer16BitAccess` and `UniformAndStorageBuffer16BitAccess`.
-const SIXTEEN_BIT_STORAGE: [u32; 2] = [4433, 4434];
-
-/// Removes what naga declares and should not. It gives every array and struct an explicit layout, which is invalid
-/// outside buffers and which real drivers may crash on, and it asks for 16-bit buffers wherever `f16` appears.
-fn repair(words: &[u32]) -> Vec<u32> {
-    let (header, mut rest) = words.split_at(HEADER_WORDS.min(words.len()));
-    let mut instructions = Vec::new();
-    while let Some((instruction, after)) =
-        rest.first().and_then(|first| rest.split_at_checked((first >> 16).max(1) as usize))
-    {
-        instructions.push((instruction[0] & 0xffff, instruction));
-        rest = after;
-    }
-
-    let mut in_buffers = HashSet::new();
-    for &(opcode, instruction) in &instructions {
-        if let (OP_DECORATE, [id, BLOCK]) = (opcode, &instruction[1..]) {
-            in_buffers.insert(*id);
-        }
-    }
-    // A type comes after the types that it holds.
-    for &(opcode, instruction) in instructions.iter().rev() {
-        if let (OP_TYPE_ARRAY | OP_TYPE_RUNTIME_ARRAY | OP_TYPE_STRUCT, [id, members @ ..]) =
-            (opcode, &instruction[1..])
-            && in_buffers.contains(id)
-        {
-            in_buffers.extend(members);
-        }
-    }
-    let is_wanted = |&(opcode, instruction): &(u32, &[u32])| match (opcode, &instruction[1..]) {
-        (OP_DECORATE, [id, ARRAY_STRIDE, _]) | (OP_MEMBER_DECORATE, [id, ..]) => in_buffers.contains(id),
-        (OP_CAPABILITY, [capability]) => !SIXTEEN_BIT_STORAGE.contains(capability),
-        _ => true,
-    };
-    header
-        .iter()
-        .chain(instructions.into_iter().filter(is_wanted).flat_map(|(_, instruction)| instruction))
-        .copied()
-        .collect()
+    Ok(super::repair::repair(&words))
 }

@@ -25,6 +25,9 @@ const PITCH = 40u;
 var<workgroup> operands: array<f16, 2u * SIDE * PITCH>;
 // Token by token.
 var<workgroup> results: array<f32, SIDE * SIDE>;
+// The bits of each token's largest magnitude, if that is beyond f16, and whether any is.
+var<workgroup> peaks: array<atomic<u32>, SIDE>;
+var<workgroup> overflowed: atomic<u32>;
 
 fn stage4(at: u32, values: vec4f) {
     operands[at] = f16(values.x);
@@ -40,8 +43,22 @@ fn stage16(at: u32, values: mat4x4f) {
     stage4(at + 12u, values[3]);
 }
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
+// The power of two that brings a token's largest value into the range of f16, once `peaks` has been filled.
+fn shrink(token: u32) -> f32 {
+    return exp2(-f32(max(atomicLoad(&peaks[token]) >> 23u, 141u) - 141u));
+}
+
+fn note_peak(token: u32, values: mat4x4f) {
+    let lanes = max(max(abs(values[0]), abs(values[1])), max(abs(values[2]), abs(values[3])));
+    let peak = max(max(lanes.x, lanes.y), max(lanes.z, lanes.w));
+    if peak > 65504.0 {
+        atomicMax(&peaks[token], bitcast<u32>(peak));
+        atomicStore(&overflowed, 1u);
+    }
+}
+
+// Fills `results`. The first pass notes activations that f16 cannot hold, and a second shrinks their tokens.
+fn multiply(place: vec3u, thread: u32, subgroup: u32, second_pass: bool) {
     let row = 2u * UNIT * (subgroup & 1u);
     let token = 2u * UNIT * (subgroup / 2u);
     var sums00 = Sums();
@@ -54,7 +71,13 @@ fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) th
             let run = 2u * group + (part & 1u);
             let at = part / 2u * PITCH + 16u * (part & 1u);
             stage16(at, clip(matrix_load16(matrix_row(weight_index(SIDE * place.y + part / 2u, place.z)), run), run));
-            stage16(SIDE * PITCH + at, clip(x_load16(x_row(token_index(SIDE * place.x + part / 2u, place.z)), run), run));
+            var inputs = clip(x_load16(x_row(token_index(SIDE * place.x + part / 2u, place.z)), run), run);
+            if second_pass {
+                inputs *= shrink(part / 2u);
+            } else {
+                note_peak(part / 2u, inputs);
+            }
+            stage16(SIDE * PITCH + at, inputs);
         }
         workgroupBarrier();
         for (var column = 0u; column < 32u; column += UNIT) {
@@ -75,7 +98,19 @@ fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) th
     coopStore(sums10, &results[token * SIDE + row + UNIT], SIDE);
     coopStore(sums11, &results[(token + UNIT) * SIDE + row + UNIT], SIDE);
     workgroupBarrier();
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
+    for (var token = thread; token < SIDE; token += THREADS) {
+        atomicStore(&peaks[token], 0u);
+        atomicStore(&overflowed, 0u);
+    }
+    workgroupBarrier();
+    for (var passes = 0u; passes == 0u || (passes == 1u && atomicLoad(&overflowed) != 0u); passes++) {
+        multiply(place, thread, subgroup, passes == 1u);
+    }
     for (var at = thread; at < SIDE * SIDE; at += THREADS) {
-        finish(SIDE * place.y + at % SIDE, SIDE * place.x + at / SIDE, place.z, results[at]);
+        finish(SIDE * place.y + at % SIDE, SIDE * place.x + at / SIDE, place.z, results[at] / shrink(at / SIDE));
     }
 }

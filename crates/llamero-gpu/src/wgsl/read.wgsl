@@ -27,7 +27,7 @@ fn $_quad(at: u32) -> vec4u {
     let first = at >> 2u;
     let words = vec4u($[first], $[first + 1u], $[first + 2u], $[first + 3u]);
 #if $_ALIGNMENT == 2
-    let shifted = (words >> vec4u(16u)) | (vec4u(words.yzw, $[first + 4u]) << vec4u(16u));
+    let shifted = (words >> vec4u(16u)) | (vec4u(words.yzw, $[first + 3u + ((at >> 1u) & 1u)]) << vec4u(16u));
     return select(words, shifted, (at & 2u) != 0u);
 #else
     return words;
