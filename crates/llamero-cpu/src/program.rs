@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use llamero_tensor::backend::{Bindings, Node, Program};
 use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result, fusion};
 
-use crate::arena::{Binder, Buffers, Operands};
+use crate::arena::{Binder, Buffers, StepId};
 use crate::matmul::{self, Matrix};
 use crate::pool::Pool;
 use crate::scratch::Scratch;
@@ -33,7 +33,7 @@ enum Kernel {
 
 struct Steps<S> {
     simd: S,
-    steps: Vec<(Kernel, Operands)>,
+    steps: Vec<(Kernel, StepId)>,
     buffers: Buffers,
     workers: Arc<Mutex<Workers>>,
 }
@@ -49,7 +49,7 @@ pub(crate) fn compile<S: Simd>(
     Ok(Box::new(Steps { simd, steps, buffers: binder.buffers, workers }))
 }
 
-fn bind(step: &[Node], binder: &mut Binder<'_>) -> Result<(Kernel, Operands)> {
+fn bind(step: &[Node], binder: &mut Binder<'_>) -> Result<(Kernel, StepId)> {
     match (fusion::matmuls(step), step) {
         (Some(group), _) if group.node_count() == step.len() => {
             matmul::Phase::bind(&group, binder).map(|(phase, operands)| (Kernel::MatMul(phase), operands))
@@ -69,7 +69,7 @@ impl<S: Simd> Program for Steps<S> {
         let (s, workers) = (self.simd, &mut *Workers::lock(&self.workers));
         let mut arena = self.buffers.lock()?;
         for (kernel, operands) in &self.steps {
-            let frame = &mut arena.open(operands);
+            let frame = &mut arena.open(*operands);
             match kernel {
                 Kernel::MatMul(phase) => phase.run(s, frame, workers)?,
                 Kernel::Lookup(matrix) => ops::lookup(s, matrix.memory()?, frame, &mut workers.pool)?,

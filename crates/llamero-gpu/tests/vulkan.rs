@@ -1,4 +1,5 @@
 //! The Vulkan back end on the first device that the loader offers.
+#![cfg(test)]
 
 use std::sync::Arc;
 

@@ -5,12 +5,10 @@ use std::ops::Range;
 use llamero_tensor::Result;
 
 use super::Frame;
+use super::fill::TASK_VALUES;
 use super::target::Target;
 use crate::pool::Pool;
 use crate::scratch::Scratch;
-
-/// Values that make a task worth handing to another thread.
-const TASK_VALUES: usize = 8192;
 
 impl Frame<'_> {
     /// Has `update` change the bytes of each run of the output, given its row's index and its columns. A run is at

@@ -10,7 +10,7 @@ use crate::scratch::Scratch;
 use crate::simd::Simd;
 
 /// Values that make a task worth handing to another thread.
-const TASK_VALUES: usize = 8192;
+pub(super) const TASK_VALUES: usize = 8192;
 
 impl Frame<'_> {
     /// Has `fill` compute each row of the output, given its index, on as many threads as pay. `row_cost` is about
@@ -110,7 +110,7 @@ impl Frame<'_> {
         &mut self,
         pool: &mut Pool,
         grid: Grid,
-        fill: impl Fn(&Self, &Cell<'_>, &mut Scratch) -> Result<()> + Sync,
+        fill: impl Fn(&Self, &mut Cell<'_>, &mut Scratch) -> Result<()> + Sync,
     ) -> Result<()> {
         let strips = |output: usize| self.operands.outputs[output].layout.shape[0].div_ceil(grid.columns);
         let (across, down) = (
@@ -128,7 +128,7 @@ impl Frame<'_> {
             let rows = top..grid.batch_rows.min(top + grid.rows);
             fill(
                 self,
-                &Cell { output, batch, columns, rows, first_row: batch * grid.batch_rows, target },
+                &mut Cell { output, batch, columns, rows, first_row: batch * grid.batch_rows, target },
                 scratch,
             )
         })
@@ -141,7 +141,7 @@ impl Frame<'_> {
         pool: &mut Pool,
         runs: impl Iterator<Item = Range<usize>>,
         group: usize,
-        fill: impl Fn(&Block<'_>, &mut Scratch) -> Result<()> + Sync,
+        fill: impl Fn(&mut Block<'_>, &mut Scratch) -> Result<()> + Sync,
     ) -> Result<()> {
         let (target, runs) = (self.output(0), runs.collect::<Vec<_>>());
         assert!(runs.is_sorted_by(|a, b| a.end <= b.start), "runs overlap");
@@ -150,7 +150,7 @@ impl Frame<'_> {
             // Later tokens attend to more, and short tasks make the better ending.
             let (run, index) = (runs.len() - 1 - task % runs.len(), task / runs.len());
             let heads = index * group..(index + 1) * group;
-            fill(&Block { run, group: index, tokens: runs[run].clone(), heads, target }, scratch)
+            fill(&mut Block { run, group: index, tokens: runs[run].clone(), heads, target }, scratch)
         })
     }
 }
@@ -195,7 +195,7 @@ pub(crate) struct Cell<'a> {
 impl Cell<'_> {
     /// Calls `fill` with each row's index in the output and its values, in order.
     #[inline(always)]
-    pub fn for_each_row(&self, mut fill: impl FnMut([usize; 3], &mut [f32]) -> Result<()>) -> Result<()> {
+    pub fn for_each_row(&mut self, mut fill: impl FnMut([usize; 3], &mut [f32]) -> Result<()>) -> Result<()> {
         self.rows.clone().try_for_each(|row| {
             let index = self.target.layout.row_index(self.first_row + row);
             // SAFETY: cells are disjoint, and this one is lent to one task, which holds one row of it at a time.
@@ -215,7 +215,7 @@ pub(crate) struct Block<'a> {
 
 impl Block<'_> {
     /// Calls `fill` with each row's number in the block, heads varying fastest, and its values.
-    pub fn for_each_row(&self, mut fill: impl FnMut(usize, &mut [f32])) -> Result<()> {
+    pub fn for_each_row(&mut self, mut fill: impl FnMut(usize, &mut [f32])) -> Result<()> {
         let indices =
             self.tokens.clone().flat_map(|token| self.heads.clone().map(move |head| [head, token, 0]));
         for (row, index) in indices.enumerate() {

@@ -27,15 +27,23 @@ struct Bound {
 }
 
 /// The operands of one step, checked for overlap.
-pub(crate) struct Operands {
+struct Operands {
     /// `None` stands for an input that is the first output.
     inputs: Vec<Option<Bound>>,
     outputs: Vec<Bound>,
 }
 
-/// The buffers of a program, and whether it writes each.
+/// Names the operands of a step in its program's [`Buffers`].
+#[derive(Clone, Copy)]
+pub(crate) struct StepId(usize);
+
+/// The buffers of a program, and the operands in them.
 #[derive(Default)]
-pub(crate) struct Buffers(Vec<(Buffer, bool)>);
+pub(crate) struct Buffers {
+    /// Each with whether the program writes it.
+    list: Vec<(Buffer, bool)>,
+    steps: Vec<Operands>,
+}
 
 /// Collects the buffers that steps use.
 pub(crate) struct Binder<'a> {
@@ -44,7 +52,7 @@ pub(crate) struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    pub fn step(&mut self, inputs: &[Operand], outputs: &[Operand]) -> Result<Operands> {
+    pub fn step(&mut self, inputs: &[Operand], outputs: &[Operand]) -> Result<StepId> {
         let outputs = outputs.iter().map(|output| self.bind(output, true)).collect::<Result<Vec<_>>>()?;
         let inputs = inputs
             .iter()
@@ -63,12 +71,13 @@ impl Binder<'_> {
                 ));
             }
         }
-        Ok(Operands { inputs, outputs })
+        self.buffers.steps.push(Operands { inputs, outputs });
+        Ok(StepId(self.buffers.steps.len() - 1))
     }
 
     fn bind(&mut self, operand: &Operand, written: bool) -> Result<Bound> {
         let (buffer, layout) = self.bindings.locate(operand)?;
-        let known = &mut self.buffers.0;
+        let known = &mut self.buffers.list;
         let number = known.iter().position(|(known, _)| known == buffer).unwrap_or_else(|| {
             known.push((buffer.clone(), false));
             known.len() - 1
@@ -81,18 +90,19 @@ impl Binder<'_> {
 /// A program's buffers while it runs.
 pub(crate) struct Arena<'a> {
     memory: Vec<*mut [u8]>,
+    steps: &'a [Operands],
     _reading: Vec<RwLockReadGuard<'a, HostBytes>>,
     _writing: Vec<RwLockWriteGuard<'a, HostBytes>>,
 }
 
 impl Buffers {
     pub fn lock(&self) -> Result<Arena<'_>> {
-        let mut order: Vec<_> = (0..self.0.len()).collect();
-        order.sort_unstable_by_key(|&number| self.0[number].0.id());
+        let mut order: Vec<_> = (0..self.list.len()).collect();
+        order.sort_unstable_by_key(|&number| self.list[number].0.id());
         let mut memory = vec![std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0); order.len()];
         let (mut reading, mut writing) = (Vec::with_capacity(order.len()), Vec::new());
         for number in order {
-            let (buffer, written) = &self.0[number];
+            let (buffer, written) = &self.list[number];
             if *written {
                 let mut guard = buffer.memory::<HostMemory>()?.write();
                 memory[number] = guard.get_mut()?;
@@ -103,14 +113,13 @@ impl Buffers {
                 reading.push(guard);
             }
         }
-        Ok(Arena { memory, _reading: reading, _writing: writing })
+        Ok(Arena { memory, steps: &self.steps, _reading: reading, _writing: writing })
     }
 }
 
 impl Arena<'_> {
-    /// Opens the operands of one step, which come from the same [`Binder`] as this arena's buffers.
-    pub fn open<'a>(&'a mut self, operands: &'a Operands) -> Frame<'a> {
-        Frame { memory: &self.memory, operands }
+    pub fn open(&mut self, step: StepId) -> Frame<'_> {
+        Frame { memory: &self.memory, operands: &self.steps[step.0] }
     }
 }
 

@@ -42,8 +42,8 @@ impl<'a> Source<'a> {
         let Layout { dtype, strides: [stride, ..], .. } = self.layout;
         let bytes = &self.bytes[self.layout.row_offset(index) + first / dtype.block_len() * stride..];
         if !self.layout.has_dense_rows() {
-            for (value, bytes) in spare.iter_mut().zip(bytes.chunks(stride)) {
-                dtype.decode(&bytes[..dtype.block_bytes()], std::slice::from_mut(value))?;
+            for (at, value) in spare.iter_mut().enumerate() {
+                dtype.decode(&bytes[at * stride..][..dtype.block_bytes()], std::slice::from_mut(value))?;
             }
             return Ok(spare);
         }

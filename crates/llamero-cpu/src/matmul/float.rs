@@ -54,10 +54,7 @@ impl<F: Format> Kernel for Float<F> {
             if UNPACKED { Self::UNPACKED_BYTES } else { F::BYTES },
             #[inline(always)]
             |blocks| {
-                // Stored panels are long and their blocks tiny, so those are left to the hardware's prefetcher.
-                if UNPACKED {
-                    blocks.prefetch::<S, UNPACKED>(s, 0, 1);
-                }
+                blocks.prefetch::<S, UNPACKED>(s, 0, 1);
                 let mut weights = [s.splat(0.0); V];
                 for (weight, block) in weights.iter_mut().zip(blocks.weights) {
                     *weight = if UNPACKED { F32::load(s, block) } else { F::load(s, block) };

@@ -8,7 +8,7 @@ use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result};
 
 use super::input::{Input, Kind, Narrow, Wide, convert_row};
 use super::{Matrix, WeightType, pack_strip, strip, strip_rows, weight_type};
-use crate::arena::{Binder, Frame, Grid, Operands, Source};
+use crate::arena::{Binder, Frame, Grid, Source, StepId};
 use crate::ops;
 use crate::pool::Pool;
 use crate::program::Workers;
@@ -43,7 +43,7 @@ struct Shape {
 type Converted<'a> = [&'a [u8]; 3];
 
 impl Phase {
-    pub fn bind(group: &Group<'_>, binder: &mut Binder<'_>) -> Result<(Self, Operands)> {
+    pub fn bind(group: &Group<'_>, binder: &mut Binder<'_>) -> Result<(Self, StepId)> {
         let (matrix, x) = (group.matmuls[0].inputs[0].layout, group.matmuls[0].inputs[1]);
         let mut inputs = group.norm.map_or(vec![x], |norm| norm.inputs.clone());
         let norm = group.norm.and_then(|norm| match norm.op {
