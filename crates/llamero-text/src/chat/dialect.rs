@@ -2,31 +2,53 @@
 
 use std::fmt::Write;
 
+use minijinja::machinery::tokenize;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{ValueKind, from_args};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value};
+
+use super::stack::Stack;
+use super::{namespace, template_error};
+
+/// Real templates have some tens of KiB at most.
+const MAX_SOURCE_BYTES: usize = 1 << 20;
 
 /// The reason that a template gave to `raise_exception`.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(super) struct Rejection(pub String);
 
-/// An environment that holds `source` under `name`.
-pub(super) fn compile(name: &'static str, source: &str) -> Result<Environment<'static>, Error> {
+/// An environment that holds `source` under `name`, and the stack to render it on.
+pub(super) fn compile(name: &'static str, source: &str) -> crate::Result<(Environment<'static>, Stack)> {
+    if source.len() > MAX_SOURCE_BYTES {
+        return Err(crate::Error::Template(format!("it is too long: the limit is {MAX_SOURCE_BYTES} bytes")));
+    }
+    // Jinja reads every kind of line end in a template as a line feed.
+    let source = replace_generation_tags(&source.replace("\r\n", "\n").replace('\r', "\n"));
+    let mut jinja = environment().map_err(template_error)?;
+    // The parser stops where the lexer does, and says why.
+    let tokens: Vec<_> = tokenize(&source, false, jinja.syntax().clone()).map_while(Result::ok).collect();
+    let stack = Stack::for_tokens(&tokens)?;
+    stack.run(|| {
+        // The source must be valid as it stands, or stray brackets could pair up with the added ones.
+        jinja.template_from_named_str(name, &source).map_err(template_error)?;
+        jinja.add_template_owned(name, namespace::guard_assignments(&source, &tokens)).map_err(template_error)
+    })?;
+    Ok((jinja, stack))
+}
+
+fn environment() -> Result<Environment<'static>, Error> {
     let mut jinja = Environment::new();
     jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
     jinja.set_unknown_method_callback(python_method);
     jinja.add_filter("tojson", super::json::tojson);
+    jinja.add_filter(namespace::FILTER, namespace::storable);
     jinja.add_function("raise_exception", raise_exception);
     jinja.add_function("strftime_now", strftime_now);
     jinja.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     jinja.add_test("number", |value: &Value| matches!(value.kind(), ValueKind::Number | ValueKind::Bool));
     jinja.add_test("sequence", |value: &Value| value.is_undefined() || value.len().is_some());
-
-    // Jinja reads every kind of line end in a template as a line feed.
-    let source = source.replace("\r\n", "\n").replace('\r', "\n");
-    jinja.add_template_owned(name, replace_generation_tags(&source))?;
     Ok(jinja)
 }
 

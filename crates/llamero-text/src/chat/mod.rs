@@ -2,7 +2,9 @@
 
 mod dialect;
 mod json;
+mod namespace;
 mod shield;
+mod stack;
 
 use std::error::Error as _;
 
@@ -11,6 +13,7 @@ use minijinja::{Environment, Value};
 use serde_json::{Map, Value as Json, json};
 
 use self::dialect::Rejection;
+use self::stack::Stack;
 use crate::{Error, Result, Tokenizer, keys};
 
 const NAME: &str = "chat template";
@@ -35,6 +38,7 @@ impl Message {
 #[derive(Clone, Debug)]
 pub struct ChatTemplate {
     jinja: Environment<'static>,
+    stack: Stack,
 }
 
 impl ChatTemplate {
@@ -46,14 +50,14 @@ impl ChatTemplate {
 
     /// Compiles `source`, with `bos_token` and `eos_token` taken from `tokenizer`.
     pub fn new(source: &str, tokenizer: &Tokenizer) -> Result<Self> {
-        let mut jinja = dialect::compile(NAME, source).map_err(template_error)?;
+        let (mut jinja, stack) = dialect::compile(NAME, source)?;
         for (name, id) in [("bos_token", tokenizer.bos()), ("eos_token", tokenizer.eos())] {
             let piece = id.map_or(&[][..], |id| tokenizer.piece(id));
             jinja.add_global(name, String::from_utf8_lossy(piece));
         }
         jinja.add_global("tools", ());
         jinja.add_global("documents", ());
-        Ok(Self { jinja })
+        Ok(Self { jinja, stack })
     }
 
     /// The prompt as text, for people to read. Models get theirs from [`Self::encode`], since the
@@ -92,7 +96,9 @@ impl ChatTemplate {
         let mut jinja = self.jinja.clone();
         jinja.set_fuel(Some(fuel(variables.get("messages").and_then(Json::as_array).map_or(0, Vec::len))));
         let variables = convert_map(variables, text);
-        jinja.get_template(NAME).and_then(|template| template.render(variables)).map_err(template_error)
+        self.stack.run(|| {
+            jinja.get_template(NAME).and_then(|template| template.render(variables)).map_err(template_error)
+        })
     }
 }
 

@@ -4,4 +4,5 @@
 mod chat;
 mod fixtures;
 mod hub;
+mod nesting;
 mod tokenizer;
