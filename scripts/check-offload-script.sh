@@ -22,7 +22,7 @@ export LLAMA_ARG_DEVICE=${LLAMA_ARG_DEVICE:-Vulkan0}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-export XDG_CACHE_HOME=$work/cache POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off
+export LLAMERO_CACHE=$work/cache POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off
 
 # The files that the script expects from a build on Windows.
 "$binary" link build/bin >/dev/null
