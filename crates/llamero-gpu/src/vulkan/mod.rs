@@ -31,6 +31,7 @@ pub use heaps::Heap;
 use memory::Memory;
 use pipelines::Pipelines;
 use queue::Queue;
+pub use queue::STAGING_BYTES;
 
 /// How to open a device.
 #[derive(Clone, Debug, Default)]

@@ -10,8 +10,8 @@ use llamero_tensor::{Error, ErrorKind, Result};
 use super::device::{Device, Mapped};
 use super::failed;
 
-/// Large enough that a fill takes far longer than a submission. It is host memory, not the device's.
-pub(super) const STAGING_BYTES: usize = 32 << 20;
+/// The host memory that each open device holds for transfers. A fill takes far longer than a submission.
+pub const STAGING_BYTES: usize = 32 << 20;
 
 pub(super) struct Queue {
     handle: vk::Queue,
@@ -134,7 +134,11 @@ impl Queue {
             .push_next(&mut signal);
         // SAFETY: the caller's promise; `&mut self` excludes other users of the queue.
         let outcome = unsafe { self.device.queue_submit(self.handle, &[submission], vk::Fence::null()) };
-        self.check(outcome, "submit work")?;
+        // A submission that is refused for lack of memory changes nothing, so the device stays usable.
+        match outcome.map_err(failed("submit work")) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error),
+            _ => self.check(outcome, "submit work")?,
+        }
         self.submitted += 1;
         self.statistics.submissions += 1;
         Ok(self.submitted)
@@ -158,7 +162,7 @@ impl Queue {
 
     /// Waits for everything.
     pub fn drain(&mut self) -> Result<()> {
-        if self.finished < self.submitted {
+        if self.finished < self.submitted || self.commands_used > 0 {
             let (semaphores, values) = ([self.timeline], [self.submitted]);
             // SAFETY: the semaphore is ours, and a submission that signals this value has been made.
             let outcome = unsafe {
