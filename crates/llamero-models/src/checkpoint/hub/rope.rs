@@ -15,9 +15,7 @@ use crate::checkpoint::stored::{Source, StoredTensor};
 const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
 
 /// YaRN's optional settings, by the hub's and GGUF's names.
-const YARN_SETTINGS: [(&str, &str); 5] = [
-    ("extrapolation_factor", "rope.scaling.yarn_ext_factor"),
-    ("attn_factor", "rope.scaling.yarn_attn_factor"),
+const YARN_SETTINGS: [(&str, &str); 3] = [
     ("attention_factor", "rope.scaling.yarn_attn_factor"),
     ("beta_fast", "rope.scaling.yarn_beta_fast"),
     ("beta_slow", "rope.scaling.yarn_beta_slow"),
@@ -70,6 +68,11 @@ fn add_yarn_settings(scaling: &Config, keys: &mut Metadata) -> Result<(), Error>
     for (hub_key, key) in YARN_SETTINGS {
         if let Some(value) = scaling.optional::<f32>(hub_key)? {
             keys.insert(key, value);
+        }
+    }
+    for key in ["attn_factor", "extrapolation_factor"] {
+        if scaling.optional::<f32>(key)?.is_some_and(|value| value != 1.0) {
+            tracing::warn!("the model's YaRN setting {key} is ignored, as it is by transformers");
         }
     }
     if (scaling.has("mscale") && scaling.has("mscale_all_dim"))
