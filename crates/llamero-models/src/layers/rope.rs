@@ -31,7 +31,7 @@ impl Rope {
             )));
         }
         let pairs = rotated / 2;
-        let number = |key: &str| loader.optional_setting::<f32>(key).map(|value| value.map(f64::from));
+        let number = |key: &str| loader.optional_number(key).map(|value| value.map(f64::from));
         let base = number("rope.freq_base")?.unwrap_or(10_000.0);
         let factor = number("rope.scaling.factor")?
             .or(number("rope.scale_linear")?)
@@ -45,8 +45,13 @@ impl Rope {
             "none" => {}
             "linear" => frequencies.iter_mut().for_each(|frequency| *frequency /= factor),
             "yarn" => {
+                // A negative value asks for the default, which is 1.
+                let extrapolation = loader.optional_setting::<f32>("rope.scaling.yarn_ext_factor")?;
+                if let Some(share) = extrapolation.filter(|&share| share >= 0.0 && share != 1.0) {
+                    tracing::warn!("the model's yarn_ext_factor of {share:?} is not applied");
+                }
                 let original = loader.optional_setting::<usize>("rope.scaling.original_context_length")?;
-                let original = original.map_or_else(|| loader.setting("context_length"), Ok)? as f64;
+                let original = original.map_or_else(|| loader.context_length(), Ok)? as f64;
                 // The pair that turns this many times over the original context.
                 let pair_turning = |turns: f64| pairs as f64 * (original / (turns * TAU)).ln() / base.ln();
                 let fast =

@@ -1,0 +1,23 @@
+//! Whole models on the reference back end. The fixtures come from `scripts/fixtures/hub_checkpoint.py`.
+
+#![allow(clippy::unwrap_used)]
+
+mod logits;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use llamero_models::checkpoint::Checkpoint;
+use llamero_models::{Error, Model};
+use llamero_tensor::{Reference, Tensor};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoint").join(name)
+}
+
+fn load(checkpoint: &Checkpoint) -> Result<Box<dyn Model>, Error> {
+    let backend = Reference::new();
+    llamero_models::load(checkpoint, &mut |weight| {
+        Ok(Tensor::weight(&backend, weight.dtype, weight.shape, weight.read()?)?)
+    })
+}
