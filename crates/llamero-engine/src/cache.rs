@@ -5,27 +5,48 @@ use std::sync::Arc;
 use llamero_models::{AttentionState, Spec};
 use llamero_tensor::{BufferType, Context, PAGE_TOKENS, RangeCopy, Result, Tensor, copy_ranges};
 
+use crate::placement::{Assignment, Backends, at};
 use crate::{Batching, Options};
 
 /// Keys and values of every layer, laid out by head so that attention reads each head as one stream.
 pub(crate) struct Cache {
     pub layers: Vec<AttentionState>,
-    pub memory: Arc<dyn BufferType>,
+    /// Where each layer's are.
+    memories: Vec<Arc<dyn BufferType>>,
     pub batching: Batching,
 }
 
 impl Cache {
-    pub fn new(spec: &Spec, options: &Options, memory: &Arc<dyn BufferType>) -> Result<Self> {
-        let (mut context, cells) = (Context::no_alloc(), options.pages() * PAGE_TOKENS);
+    pub fn new(spec: &Spec, options: &Options, backends: &Backends, assignment: &Assignment) -> Result<Self> {
         let mut layers = Vec::with_capacity(spec.layers.len());
-        for shape in &spec.layers {
+        let mut memories = Vec::with_capacity(spec.layers.len());
+        for (block, shape) in spec.layers.iter().enumerate() {
+            let tensor = |dtype, width| Tensor::new(dtype, &[width, options.cells(), shape.kv_heads]);
             layers.push(AttentionState {
-                keys: context.tensor(options.key_type, &[shape.key_width, cells, shape.kv_heads])?,
-                values: context.tensor(options.value_type, &[shape.value_width, cells, shape.kv_heads])?,
+                keys: tensor(options.key_type, shape.key_width)?,
+                values: tensor(options.value_type, shape.value_width)?,
             });
+            memories.push(at(backends, assignment.state_site(block))?.buffer_type());
         }
-        context.allocate(memory)?;
-        Ok(Self { layers, memory: memory.clone(), batching: Batching::Whole })
+        let cache = Self { layers, memories, batching: Batching::Whole };
+        cache.allocate_alike(cache.tensors())?;
+        Ok(cache)
+    }
+
+    /// The memory that each of [`Cache::tensors`] is in.
+    pub fn memories(&self) -> impl Iterator<Item = &Arc<dyn BufferType>> {
+        self.memories.iter().flat_map(|memory| [memory, memory])
+    }
+
+    /// Allocates one tensor for each of the cache's, on the same device.
+    pub fn allocate_alike<'a>(&self, tensors: impl Iterator<Item = &'a Tensor>) -> Result<()> {
+        let pairs = Vec::from_iter(tensors.zip(self.memories()));
+        for group in pairs.chunk_by(|a, b| Arc::ptr_eq(a.1, b.1)) {
+            let mut context = Context::no_alloc();
+            group.iter().try_for_each(|&(tensor, _)| context.adopt(tensor.clone()).map(drop))?;
+            context.allocate(group[0].1)?;
+        }
+        Ok(())
     }
 
     /// Each layer's keys, then its values.

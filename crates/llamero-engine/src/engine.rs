@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use llamero_models::{Model, Spec};
-use llamero_tensor::{Backend, PAGE_TOKENS, Scheduler};
+use llamero_tensor::{Backend, PAGE_TOKENS};
 
 use crate::cache::Cache;
 use crate::ledger::{Growth, Ledger, Sequence};
+use crate::placement::{Assignment, Backends, Site};
 use crate::runner::{Inputs, Runner};
 use crate::state::Undo;
 use crate::{Error, Options, SequenceId};
@@ -55,15 +56,24 @@ pub struct Engine {
 
 impl Engine {
     /// Reserves the memory that `options` call for on `backend`, which holds the model's weights.
-    pub fn new(
+    pub fn new(model: Arc<dyn Model>, backend: Arc<dyn Backend>, options: Options) -> Result<Self, Error> {
+        let assignment = Assignment::new(model.spec().layers.len(), &[]);
+        Self::spread(model, [(Site::Host, backend)].into(), &assignment, options)
+    }
+
+    /// Like [`Engine::new`], for a model whose weights are on `backends` as `assignment` says.
+    ///
+    /// No later step allocates memory on a GPU: a batch that would need more than is reserved runs in parts.
+    pub fn spread(
         model: Arc<dyn Model>,
-        backend: Arc<dyn Backend>,
+        backends: Backends,
+        assignment: &Assignment,
         mut options: Options,
     ) -> Result<Self, Error> {
         options.validate(model.spec())?;
-        options.max_batch = options.max_batch.min(options.pages() * PAGE_TOKENS);
-        let cache = Cache::new(model.spec(), &options, &backend.buffer_type())?;
-        let runner = Runner::new(model.clone(), Scheduler::new([backend]), &cache, &options)?;
+        options.max_batch = options.max_batch.min(options.cells());
+        let cache = Cache::new(model.spec(), &options, &backends, assignment)?;
+        let runner = Runner::new(model.clone(), backends, assignment, &cache, &options)?;
         Ok(Self { model, options, ledger: Ledger::new(options), cache, undo: Undo::default(), runner })
     }
 
@@ -75,6 +85,11 @@ impl Engine {
     /// The sizes that it planned for.
     pub fn options(&self) -> &Options {
         &self.options
+    }
+
+    /// Each back end, and the number of the model's ops that have run on it.
+    pub fn operations(&self) -> impl Iterator<Item = (&Arc<dyn Backend>, u64)> {
+        self.runner.operations()
     }
 
     /// Pages of the cache that no sequence holds.

@@ -64,9 +64,21 @@ pub enum Error {
     /// An option or a batch makes no sense.
     #[error("{0}")]
     Invalid(String),
+    /// The model cannot be built.
+    #[error(transparent)]
+    Model(#[from] llamero_models::Error),
     /// The tensor layer or a back end failed.
     #[error(transparent)]
     Tensor(#[from] llamero_tensor::Error),
+}
+
+impl Error {
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        let (Self::Tensor(error) | Self::Model(llamero_models::Error::Tensor(error))) = self else {
+            return false;
+        };
+        error.kind() == llamero_tensor::ErrorKind::OutOfMemory
+    }
 }
 
 /// What is wrong with a state file.

@@ -1,4 +1,4 @@
-//! Sequence state, batching and sampling.
+//! Sequence state, batching, sampling and placement.
 //!
 //! This crate is internal to llamero: its API may change in any release.
 
@@ -7,6 +7,7 @@ mod engine;
 mod error;
 mod ledger;
 mod options;
+pub mod placement;
 mod runner;
 pub mod sampling;
 mod state;

@@ -25,6 +25,9 @@ pub struct Options {
 }
 
 impl Options {
+    /// The longest context.
+    pub const MAX_CONTEXT: usize = MAX_CONTEXT;
+
     /// One sequence of up to `context` tokens, with `f16` state.
     pub fn new(context: usize) -> Self {
         Self { context, max_batch: 512, max_sequences: 1, key_type: DType::F16, value_type: DType::F16 }
@@ -48,6 +51,11 @@ impl Options {
     /// Pages in the cache. Each further sequence can leave one page partly used.
     pub(crate) fn pages(&self) -> usize {
         self.context.div_ceil(PAGE_TOKENS) + self.max_sequences - 1
+    }
+
+    /// Tokens that the pages hold.
+    pub(crate) fn cells(&self) -> usize {
+        self.pages() * PAGE_TOKENS
     }
 
     pub(crate) fn validate(&self, spec: &Spec) -> Result<(), Error> {

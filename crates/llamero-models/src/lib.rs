@@ -12,5 +12,5 @@ mod model;
 
 pub use error::Error;
 pub use families::load;
-pub use loader::Weight;
-pub use model::{AttentionShape, AttentionState, Model, Pass, Spec};
+pub use loader::{Part, Weight};
+pub use model::{Addresses, AttentionShape, AttentionState, Model, Pass, Spec};

@@ -7,10 +7,30 @@ use llamero_tensor::Tensor;
 use crate::Error;
 use crate::checkpoint::Checkpoint;
 
+/// The part of a model that uses a weight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    /// What comes before the blocks, or serves them all.
+    Input,
+    /// The block with this number.
+    Block(usize),
+    /// The final norm and the output head.
+    Head,
+}
+
+impl Part {
+    fn of(name: &str) -> Self {
+        let block = name.strip_prefix("blk.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        block.map_or(if name.starts_with("output") { Self::Head } else { Self::Input }, Self::Block)
+    }
+}
+
 /// A weight on its way to a back end. Nothing is read until [`Weight::read`].
 pub struct Weight<'a> {
     /// Its GGUF name.
     pub name: &'a str,
+    /// What uses it. A tied embedding comes twice, for the input and for the head.
+    pub part: Part,
     /// Its type.
     pub dtype: DType,
     /// Its shape, innermost first.
@@ -57,6 +77,38 @@ impl<'a> Loader<'a> {
             .ok_or_else(|| Error::Settings(format!("{layers} layers in {tensors} tensors")))
     }
 
+    /// Fails if the checkpoint has more than `count` blocks, since the first few alone would run without a sign.
+    pub fn refuse_blocks_from(&self, count: usize) -> Result<(), Error> {
+        let block = |name| if let Part::Block(block) = Part::of(name) { Some(block) } else { None };
+        match self.checkpoint.tensors().filter_map(|info| block(&info.name)).max() {
+            Some(last) if last >= count => Err(Error::Settings(format!(
+                "{} is {count}, but there are tensors for blk.{last}",
+                self.key("block_count")
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The context length that the model was trained for.
+    pub fn context_length(&self) -> Result<usize, Error> {
+        match self.setting("context_length")? {
+            0 => Err(Error::Settings(format!("{} is 0", self.key("context_length")))),
+            length => Ok(length),
+        }
+    }
+
+    /// A setting that must be finite and not negative.
+    pub fn number(&self, key: &str) -> Result<f32, Error> {
+        match self.setting::<f32>(key)? {
+            number if number.is_finite() && number >= 0.0 => Ok(number),
+            number => Err(Error::Settings(format!("{} cannot be {number:?}", self.key(key)))),
+        }
+    }
+
+    pub fn optional_number(&self, key: &str) -> Result<Option<f32>, Error> {
+        self.checkpoint.metadata().get(&self.key(key)).map(|_| self.number(key)).transpose()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.checkpoint.info(name).is_some()
     }
@@ -69,12 +121,17 @@ impl<'a> Loader<'a> {
 
     /// A matrix of `rows` rows of `width` values, in its stored type.
     pub fn matrix(&mut self, name: &str, width: usize, rows: usize) -> Result<Tensor, Error> {
+        self.matrix_for(Part::of(name), name, width, rows)
+    }
+
+    /// Like [`Loader::matrix`], for another part than the one that its name belongs to.
+    pub fn matrix_for(&mut self, part: Part, name: &str, width: usize, rows: usize) -> Result<Tensor, Error> {
         let (shape, checkpoint) = ([width, rows], self.checkpoint);
         let dtype = self.check(name, &shape)?;
         if !dtype.is_quantized() && !matches!(dtype, DType::F32 | DType::F16 | DType::BF16) {
             return Err(Error::Unsupported(format!("type {dtype} for tensor {name:?}")));
         }
-        Ok((self.place)(Weight { name, dtype, shape: &shape, read: &|| Ok(checkpoint.read(name)?) })?
+        Ok((self.place)(Weight { name, part, dtype, shape: &shape, read: &|| Ok(checkpoint.read(name)?) })?
             .named(name))
     }
 
@@ -95,7 +152,9 @@ impl<'a> Loader<'a> {
     /// A vector that was computed from the settings.
     pub fn constant(&mut self, name: &str, values: &[f32]) -> Result<Tensor, Error> {
         let read = || Ok(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into());
-        Ok((self.place)(Weight { name, dtype: DType::F32, shape: &[values.len()], read: &read })?.named(name))
+        let weight =
+            Weight { name, part: Part::of(name), dtype: DType::F32, shape: &[values.len()], read: &read };
+        Ok((self.place)(weight)?.named(name))
     }
 
     fn key(&self, key: &str) -> String {

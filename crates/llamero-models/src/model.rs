@@ -42,17 +42,26 @@ pub struct AttentionState {
     pub values: Tensor,
 }
 
+/// Where the tokens of a pass lie in an [`AttentionState`].
+#[derive(Clone, Debug)]
+pub struct Addresses {
+    /// Each token's position, and the pages of its sequence.
+    pub table: PageTable,
+    /// The cell that each token's state goes to.
+    pub cells: Tensor,
+}
+
 /// The inputs of one pass. Its tokens are flat, and may belong to many sequences.
 #[derive(Debug)]
 pub struct Pass {
     /// The token ids.
     pub tokens: Tensor,
-    /// Each token's position, and the pages of its sequence.
-    pub table: PageTable,
-    /// The cell that each token's state goes to.
-    pub cells: Tensor,
+    /// Each token's position in its sequence.
+    pub positions: Tensor,
     /// Which tokens need logits.
     pub wanted: Tensor,
+    /// For each layer, where the tokens lie in its state. Layers on one device share these tensors.
+    pub addresses: Vec<Addresses>,
     /// Each layer's state. The pass replaces these with their new versions.
     pub state: Vec<AttentionState>,
 }

@@ -141,6 +141,7 @@ impl Internal for llamero_engine::Error {
         use llamero_engine::FileProblem as Problem;
         match self {
             Self::ContextFull { .. } | Self::CacheFull { .. } => ErrorKind::ContextFull,
+            Self::Model(error) => error.class(),
             Self::NotFinite => ErrorKind::InvalidModel,
             Self::OtherModel | Self::OtherCacheTypes { .. } => ErrorKind::InvalidState,
             Self::File { problem: Problem::Damaged(_) | Problem::Unsupported(_), .. } => {

@@ -25,7 +25,6 @@
 mod backends;
 mod error;
 mod hub;
-mod memory;
 mod model;
 mod placement;
 mod platform;
@@ -33,6 +32,7 @@ mod reply;
 mod sampling;
 mod session;
 mod state;
+mod survey;
 pub mod tensor;
 mod text;
 
@@ -50,4 +50,5 @@ pub use text::{EncodeOptions, Message, Tokenizer, decode_text};
 /// Facts about this machine and this process.
 pub mod system {
     pub use crate::platform::{cache_dir, cpu_name, default_threads, peak_memory};
+    pub use crate::survey::{DeviceClass, DeviceFacts, Heap, Survey, survey};
 }

@@ -5,12 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use llamero_models::checkpoint::{Checkpoint, OpenOptions};
-use llamero_tensor::Tensor;
 
 use crate::error::Internal;
-use crate::memory::{mebibytes, weights_fit};
-use crate::placement::Settings;
-use crate::{DType, Error, ErrorKind, HubModel, Placement, Result, Tokenizer, backends, platform};
+use crate::placement::{Placed, Planning, Settings};
+use crate::{DType, HubModel, Placement, Result, SessionOptions, Tokenizer};
 
 /// How to load a [`Model`].
 #[derive(Clone, Debug, Default)]
@@ -44,13 +42,10 @@ impl ModelOptions {
 pub struct Model(pub(crate) Arc<Loaded>);
 
 pub(crate) struct Loaded {
-    pub network: Arc<dyn llamero_models::Model>,
-    pub keep_packed: bool,
-    /// The memory that is left once the weights are resident, which they become only on first use.
-    pub memory_left: Option<u64>,
+    pub placed: Placed,
+    pub planned_session: SessionOptions,
     /// Tells saved state of these weights from that of others.
     pub fingerprint: u64,
-    placement: Placement,
     tokenizer: Tokenizer,
     architecture: String,
     parameters: u64,
@@ -86,40 +81,12 @@ impl Model {
         let size = checkpoint.tensors().map(|info| info.byte_len() as u64).sum();
         let parameters = checkpoint.tensors().map(|info| info.shape.iter().product::<usize>() as u64).sum();
 
-        let available = platform::available_memory();
-        let shortage = available.filter(|&available| !weights_fit(size, available));
-        if let Some(available) = shortage {
-            report_shortage(size, available, options)?;
-        }
-        let keep_packed = shortage.is_none();
-        let backend = backends::cpu(1, keep_packed)?.backend;
-        let network = llamero_models::load(checkpoint, &mut |weight| {
-            Ok(Tensor::weight(&*backend, weight.dtype, weight.shape, weight.read()?)?)
-        });
-        let network = network.map_err(Internal::public)?;
-        let total_layers = network.spec().layers.len() + 1;
-        let placement = Placement {
-            gpu_layers: 0,
-            total_layers,
-            context: network.spec().trained_context,
-            devices: Vec::new(),
-            host: crate::DeviceUse {
-                name: "CPU".to_owned(),
-                layers: total_layers,
-                weight_bytes: size,
-                ..Default::default()
-            },
-            reasons: vec!["this build has no GPU back end".to_owned()],
-        };
+        let fingerprint = checkpoint.fingerprint().map_err(Internal::public)?;
         let metadata = checkpoint.metadata();
         Ok(Self(Arc::new(Loaded {
-            network: network.into(),
-            placement,
-            keep_packed,
-            // Weights that stay in the file still compete with state, for the page cache.
-            memory_left: available
-                .map(|available| if keep_packed { available - size } else { available / 2 }),
-            fingerprint: checkpoint.fingerprint().map_err(Internal::public)?,
+            placed: Planning::new(checkpoint, fingerprint, options)?.load()?,
+            planned_session: options.placement.session.clone(),
+            fingerprint,
             tokenizer: Tokenizer::from_metadata(metadata)?,
             architecture: metadata
                 .required::<&str>("general.architecture")
@@ -137,7 +104,7 @@ impl Model {
 
     /// Where its layers are.
     pub fn placement(&self) -> &Placement {
-        &self.0.placement
+        &self.0.placed.placement
     }
 
     /// The model's family, by its name in GGUF, such as `llama`.
@@ -147,12 +114,12 @@ impl Model {
 
     /// The number of logits in a row.
     pub fn vocabulary_size(&self) -> usize {
-        self.0.network.spec().vocabulary
+        self.0.placed.network.spec().vocabulary
     }
 
     /// The context length that the model was trained for.
     pub fn trained_context(&self) -> usize {
-        self.0.network.spec().trained_context
+        self.0.placed.network.spec().trained_context
     }
 
     /// The number of weights.
@@ -173,19 +140,4 @@ impl fmt::Debug for Model {
             .field("parameters", &self.parameters())
             .finish_non_exhaustive()
     }
-}
-
-/// Weights that do not fit in memory can run from a mapped file, and in no other way.
-fn report_shortage(size: u64, available: u64, options: &ModelOptions) -> Result<()> {
-    let shortage = format!(
-        "the weights ({}) leave no room in the available memory ({})",
-        mebibytes(size),
-        mebibytes(available)
-    );
-    if !options.open.mmap || options.open.quant.is_some() {
-        let advice = "a mapped GGUF file can run without being copied";
-        return Err(Error::new(ErrorKind::OutOfMemory, format_args!("{shortage}; {advice}")));
-    }
-    tracing::warn!("{shortage}, so they run from the mapped file, which is slower");
-    Ok(())
 }

@@ -1,11 +1,14 @@
 //! Sequences, and evaluating them in batches.
 
 use std::fmt;
+use std::sync::Arc;
 
+use llamero_engine::placement::Site;
+use llamero_engine::placement::host::{fitting_context, mebibytes};
 use llamero_engine::{Engine, Options, SequenceId};
+use llamero_tensor::Backend;
 
 use crate::error::Internal;
-use crate::memory::{fitting_context, mebibytes};
 use crate::{DType, Error, ErrorKind, Model, Reply, ReplyOptions, Result, Statistics, backends, platform};
 
 /// The sizes that a [`Session`] reserves memory for, and its threads.
@@ -21,7 +24,8 @@ pub struct SessionOptions {
 }
 
 impl SessionOptions {
-    /// The defaults that each method describes.
+    /// The defaults that each method describes, unless the model was [planned for](crate::ModelOptions::plan_for)
+    /// others.
     pub fn new() -> Self {
         Self::default()
     }
@@ -61,27 +65,62 @@ impl SessionOptions {
         Self { value_type: Some(dtype), ..self }
     }
 
-    fn resolve(&self, model: &Model) -> Result<Options> {
-        let trained = model.trained_context();
-        let mut options = Options::new(self.context.unwrap_or(trained));
-        options.max_batch = self.batch_size.unwrap_or(options.max_batch);
-        options.max_sequences = self.max_sequences.unwrap_or(options.max_sequences);
-        options.key_type = self.key_type.unwrap_or(options.key_type);
-        options.value_type = self.value_type.unwrap_or(options.value_type);
+    pub(crate) fn has_context(&self) -> bool {
+        self.context.is_some()
+    }
 
-        let room = [model.0.memory_left, platform::available_memory()].into_iter().flatten().min();
-        if let (None, Some(room)) = (self.context, room) {
-            let per_token =
-                options.state_bytes_per_token(model.0.network.spec()).map_err(Internal::public)?;
-            options.context = fitting_context(trained, per_token, room);
-            if options.context < trained {
-                tracing::warn!(
-                    "the context is reduced to {} tokens: the trained {trained} need {}, and {} are spare",
-                    options.context,
-                    mebibytes((trained as u64).saturating_mul(per_token as u64)),
-                    mebibytes(room)
-                );
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(platform::default_threads)
+    }
+
+    /// The engine's options, with this `context` if none is set.
+    pub(crate) fn for_engine(&self, context: usize) -> Options {
+        let defaults = Options::new(context);
+        Options {
+            context: self.context.unwrap_or(context),
+            max_batch: self.batch_size.unwrap_or(defaults.max_batch),
+            max_sequences: self.max_sequences.unwrap_or(defaults.max_sequences),
+            key_type: self.key_type.unwrap_or(defaults.key_type),
+            value_type: self.value_type.unwrap_or(defaults.value_type),
+        }
+    }
+
+    /// These options, with what they leave unset taken from `defaults`.
+    fn or(&self, defaults: &Self) -> Self {
+        Self {
+            context: self.context.or(defaults.context),
+            batch_size: self.batch_size.or(defaults.batch_size),
+            max_sequences: self.max_sequences.or(defaults.max_sequences),
+            threads: self.threads.or(defaults.threads),
+            key_type: self.key_type.or(defaults.key_type),
+            value_type: self.value_type.or(defaults.value_type),
+        }
+    }
+
+    fn resolve(&self, model: &Model) -> Result<Options> {
+        let (placed, trained) = (&model.0.placed, model.trained_context());
+        let mut options = self.for_engine(trained);
+        if self.has_context() {
+            return Ok(options);
+        }
+        let per_token = options.state_bytes_per_token(placed.network.spec()).map_err(Internal::public)?;
+        let host_room = [placed.memory_left, platform::available_memory()].into_iter().flatten().min();
+        let shortage;
+        (options.context, shortage) = match host_room {
+            _ if !placed.gpus.is_empty() => {
+                (placed.placement.context, "which do not fit beside the layers".to_owned())
             }
+            Some(room) => {
+                (fitting_context(trained, per_token, room), format!("and {} are spare", mebibytes(room)))
+            }
+            None => return Ok(options),
+        };
+        if options.context < trained {
+            tracing::warn!(
+                "the context is reduced to {} tokens: the trained {trained} need {}, {shortage}",
+                options.context,
+                mebibytes((trained as u64).saturating_mul(per_token as u64)),
+            );
         }
         Ok(options)
     }
@@ -135,19 +174,23 @@ impl Session {
 
     /// Like [`Session::new`], with options.
     pub fn with_options(model: &Model, options: &SessionOptions) -> Result<Self> {
-        let threads = options.threads.unwrap_or_else(platform::default_threads);
+        let (placed, options) = (&model.0.placed, options.or(&model.0.planned_session));
+        let threads = options.thread_count();
         // The threads come first, because their stacks count against a limit on address space.
-        let backends::Compute { backend, kernels } = backends::cpu(threads, model.0.keep_packed)?;
+        let backends::Compute { backend, kernels } = backends::cpu(threads, placed.keep_packed)?;
         let options = options.resolve(model)?;
         let (context, trained) = (options.context, model.trained_context());
-        let engine =
-            Engine::new(model.0.network.clone(), backend, options).map_err(|error| match error.class() {
+        let mut backends = placed.gpus.clone();
+        backends.insert(Site::Host, backend);
+        let engine = Engine::spread(placed.network.clone(), backends, &placed.assignment, options).map_err(
+            |error| match error.class() {
                 kind @ ErrorKind::OutOfMemory => Error::new(
                     kind,
                     format_args!("a context of {context} tokens does not fit in memory: {error}"),
                 ),
                 _ => error.public(),
-            })?;
+            },
+        )?;
         if context > trained.saturating_mul(options.max_sequences) {
             tracing::warn!(
                 "the context of {context} tokens is longer than the {trained} that the model knows"
@@ -183,7 +226,19 @@ impl Session {
 
     /// The running totals of each GPU in use, and last of the CPU.
     pub fn statistics(&self) -> Vec<Statistics> {
-        vec![Statistics { device: "CPU".to_owned(), ..Statistics::default() }]
+        let describe = |(backend, operations): (&Arc<dyn Backend>, u64)| {
+            let totals = backend.statistics();
+            Statistics {
+                device: backend.device().name.clone(),
+                operations,
+                allocated_bytes: totals.allocated_bytes,
+                dispatches: totals.dispatches,
+                barriers: totals.barriers,
+                submissions: totals.submissions,
+                waits: totals.waits,
+            }
+        };
+        self.engine.operations().map(describe).collect()
     }
 
     /// Every sequence, oldest first.

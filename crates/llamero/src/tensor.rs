@@ -76,7 +76,8 @@ pub use llamero_tensor::{
     bf16, copy_n, copy_ranges, f16, get_n, set_n,
 };
 
-use crate::{backends, platform};
+use crate::backends::{self, CPU};
+use crate::platform;
 
 /// What it takes to write a back end, and to check it. The `custom_backend` example is a whole one.
 pub mod backend {
@@ -106,8 +107,6 @@ pub mod mock {
     pub use llamero_tensor::mock::{Call, Counts, Mock, MockOptions, Tally};
 }
 
-const CPU: &str = "CPU";
-
 /// How to open a back end.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -128,7 +127,7 @@ impl BackendOptions {
     }
 }
 
-/// The devices that [`open`] accepts, most preferred first. The CPU is always last.
+/// The devices that [`open`] accepts, GPUs first and the CPU last. This loads the GPU drivers.
 ///
 /// ```
 /// use llamero::tensor::{self, BackendOptions};
@@ -140,12 +139,18 @@ impl BackendOptions {
 /// # Ok::<(), tensor::Error>(())
 /// ```
 pub fn devices() -> Vec<Device> {
-    vec![Device::new(CPU, platform::cpu_name(), DeviceKind::Cpu)]
+    let gpus = backends::gpus().unwrap_or_default();
+    let gpus = gpus.iter().map(|gpu| Device::new(gpu.name(), gpu.description(), DeviceKind::Gpu));
+    gpus.chain([Device::new(CPU, platform::cpu_name(), DeviceKind::Cpu)]).collect()
 }
 
 /// Opens a back end on the device with this name, in either case.
 pub fn open(device: &str, options: &BackendOptions) -> Result<Arc<dyn Backend>> {
     if !device.eq_ignore_ascii_case(CPU) {
+        let gpus = backends::gpus().unwrap_or_default();
+        if let Some(gpu) = gpus.iter().find(|gpu| gpu.name().eq_ignore_ascii_case(device)) {
+            return gpu.open(None);
+        }
         let known = devices().into_iter().map(|device| device.name).collect::<Vec<_>>().join(", ");
         return Err(Error::new(
             ErrorKind::Invalid,
@@ -156,8 +161,7 @@ pub fn open(device: &str, options: &BackendOptions) -> Result<Arc<dyn Backend>> 
     if threads == 0 {
         return Err(Error::new(ErrorKind::Invalid, "a back end needs at least one thread"));
     }
-    let compute = backends::cpu(threads, true).map_err(|error| Error::new(ErrorKind::Device, error))?;
-    Ok(compute.backend)
+    Ok(backends::cpu(threads, true)?.backend)
 }
 
 #[cfg(test)]
@@ -175,7 +179,11 @@ mod tests {
     #[test]
     fn an_unknown_device_and_zero_threads_are_refused() {
         let error = open("TPU", &BackendOptions::new()).unwrap_err();
-        assert_eq!(error.to_string(), "no device is named \"TPU\"; found CPU");
+        let message = error.to_string();
+        assert!(
+            message.starts_with("no device is named \"TPU\"; found ") && message.ends_with("CPU"),
+            "{message}"
+        );
         assert_eq!(open("CPU", &BackendOptions::new().threads(0)).unwrap_err().kind(), ErrorKind::Invalid);
     }
 }

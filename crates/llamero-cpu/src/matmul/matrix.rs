@@ -144,6 +144,12 @@ impl BufferType for Packed {
     fn download(&self, regions: &[Region<'_>], host: &mut [u8]) -> Result<()> {
         for region in regions {
             let matrix: &Matrix = region.buffer.memory()?;
+            if let Some(file) = &matrix.file {
+                region.span.ranges().for_each(|(from, to)| host[to].copy_from_slice(&file[from]));
+                // The packed copy is the one that stays in memory.
+                file.release();
+                continue;
+            }
             let mut row = try_vec(matrix.layout.row_bytes())?;
             for (mut from, to) in region.span.ranges() {
                 while !from.is_empty() {

@@ -1,7 +1,7 @@
 //! The places where the bytes of a saved state can be, and moving them to and from the cache.
 
 use llamero_tensor::backend::{HostMemory, host_buffer_type};
-use llamero_tensor::{Buffer, Context, RangeCopy, Tensor, copy_ranges, get_n, set_n};
+use llamero_tensor::{Buffer, RangeCopy, Tensor, copy_ranges, get_n, set_n};
 
 use super::file::FileRows;
 use super::rows::RowMap;
@@ -55,19 +55,19 @@ impl Store {
         Ok(cache.batching.run(&map.transfers(cache, 0..len), |batch| get_n(batch, bytes))?)
     }
 
-    /// Copies rows of the cache to other memory on its device, which is reused if it is large enough.
+    /// Copies rows of the cache to other memory on their devices, which is reused if it is large enough.
     pub fn fill_device(&mut self, cache: &Cache, map: &RowMap) -> Result<(), Error> {
         let tensors = match std::mem::take(self) {
             Self::Device(tensors) if has_room(&tensors, cache, map.rows) => tensors,
             outgrown => {
                 drop(outgrown);
-                let mut context = Context::no_alloc();
+                let mut tensors = Vec::new();
                 for tensor in cache.tensors() {
                     let [width, _, heads, _] = tensor.shape();
-                    context.tensor(tensor.dtype(), &[width, map.rows.max(1), heads])?;
+                    tensors.push(Tensor::new(tensor.dtype(), &[width, map.rows.max(1), heads])?);
                 }
-                context.allocate(&cache.memory)?;
-                context.tensors().to_vec()
+                cache.allocate_alike(tensors.iter())?;
+                tensors
             }
         };
         let copied = cache.batching.run(&map.copies(cache, &tensors), copy_ranges);
@@ -93,13 +93,14 @@ impl Store {
 }
 
 fn has_room(stored: &[Tensor], cache: &Cache, rows: usize) -> bool {
-    let fits = |(stored, live): (&Tensor, &Tensor)| {
+    let fits = |((stored, live), memory): ((&Tensor, &Tensor), _)| {
         let ([width, capacity, heads, _], [live_width, _, live_heads, _]) = (stored.shape(), live.shape());
         (stored.dtype(), width, heads) == (live.dtype(), live_width, live_heads)
             && capacity >= rows
-            && stored.location().is_some_and(|location| location.buffer.is_of(&cache.memory))
+            && stored.location().is_some_and(|location| location.buffer.is_of(memory))
     };
-    stored.len() == cache.tensors().count() && stored.iter().zip(cache.tensors()).all(fits)
+    stored.len() == cache.tensors().count()
+        && stored.iter().zip(cache.tensors()).zip(cache.memories()).all(fits)
 }
 
 fn reversed(copy: RangeCopy<'_>) -> RangeCopy<'_> {

@@ -8,6 +8,7 @@ mod failures;
 mod files;
 mod format;
 mod killed;
+mod placement;
 mod random;
 mod steps;
 mod support;

@@ -27,6 +27,7 @@ pub(super) fn load(loader: &mut Loader<'_>) -> Result<Box<dyn Model>, Error> {
     }
     let width = loader.setting("embedding_length")?;
     let heads = Heads::per_layer(loader, width)?;
+    loader.refuse_blocks_from(heads.len())?;
     let hidden = loader.per_layer("feed_forward_length", None)?;
 
     let embedding = Embedding::load(loader, width)?;
@@ -42,7 +43,7 @@ pub(super) fn load(loader: &mut Loader<'_>) -> Result<Box<dyn Model>, Error> {
     }
     let spec = Spec {
         vocabulary: embedding.vocabulary(),
-        trained_context: loader.setting("context_length")?,
+        trained_context: loader.context_length()?,
         layers: heads.iter().map(|heads| heads.state).collect(),
     };
     let rope = Rope::load(loader, heads[0].state.key_width, RopeStyle::Adjacent)?;
@@ -56,7 +57,7 @@ impl Model for Llama {
     }
 
     fn forward(&self, pass: &mut Pass) -> Result<Tensor> {
-        let rotation = self.rope.at(&pass.table.positions)?;
+        let rotation = self.rope.at(&pass.positions)?;
         let mut x = self.embedding.lookup(&pass.tokens)?;
         for (layer, block) in self.blocks.iter().enumerate() {
             x = block.attention.forward(&block.attention_norm.forward(&x)?, &rotation, pass)?.add(&x)?;

@@ -4,7 +4,7 @@ use llamero_tensor::{Result, Tensor};
 
 use super::{Linear, Rotation};
 use crate::loader::Loader;
-use crate::{AttentionShape, Error, Pass};
+use crate::{Addresses, AttentionShape, Error, Pass};
 
 /// The heads of one attention layer.
 #[derive(Clone, Copy)]
@@ -65,13 +65,13 @@ impl Attention {
         let keys = rotation.apply(&keys.reshape(&[key_width, kv_heads, tokens])?)?;
         let values = values.reshape(&[value_width, kv_heads, tokens])?;
 
-        let state = &mut pass.state[self.layer];
+        let (state, Addresses { table, cells }) = (&mut pass.state[self.layer], &pass.addresses[self.layer]);
         let by_head = [0, 2, 1, 3];
-        state.keys = state.keys.set_rows(&keys.permute(by_head)?, &pass.cells)?;
-        state.values = state.values.set_rows(&values.permute(by_head)?, &pass.cells)?;
+        state.keys = state.keys.set_rows(&keys.permute(by_head)?, cells)?;
+        state.values = state.values.set_rows(&values.permute(by_head)?, cells)?;
 
         let scale = (key_width as f32).sqrt().recip();
-        let mixed = queries.paged_attention(&state.keys, &state.values, &pass.table, scale)?;
+        let mixed = queries.paged_attention(&state.keys, &state.values, table, scale)?;
         self.output.forward(&mixed.reshape(&[value_width * self.heads.queries, tokens])?)
     }
 }

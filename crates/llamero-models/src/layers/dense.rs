@@ -3,7 +3,7 @@
 use llamero_tensor::{Result, Tensor, Unary};
 
 use crate::Error;
-use crate::loader::Loader;
+use crate::loader::{Loader, Part};
 
 /// A matrix, and a bias if the checkpoint has one.
 pub(crate) struct Linear {
@@ -44,7 +44,7 @@ pub(crate) struct RmsNorm {
 
 impl RmsNorm {
     pub fn load(loader: &mut Loader<'_>, name: &str, width: usize) -> Result<Self, Error> {
-        let epsilon = loader.setting("attention.layer_norm_rms_epsilon")?;
+        let epsilon = loader.number("attention.layer_norm_rms_epsilon")?;
         Ok(Self { weight: loader.vector(&format!("{name}.weight"), width)?, epsilon })
     }
 
@@ -93,9 +93,11 @@ impl Embedding {
     pub fn load(loader: &mut Loader<'_>, width: usize) -> Result<Self, Error> {
         let (table, head) = ("token_embd.weight", "output.weight");
         let vocabulary = loader.rows(table)?;
-        let table = loader.matrix(table, width, vocabulary)?;
-        let head = if loader.has(head) { loader.matrix(head, width, vocabulary)? } else { table.clone() };
-        Ok(Self { table, head })
+        let head = if loader.has(head) { head } else { table };
+        Ok(Self {
+            table: loader.matrix(table, width, vocabulary)?,
+            head: loader.matrix_for(Part::Head, head, width, vocabulary)?,
+        })
     }
 
     pub fn vocabulary(&self) -> usize {

@@ -1,15 +1,22 @@
 //! Which layers go on which devices: the options, the plan, and what is kept between runs.
 
 mod options;
+mod planning;
+mod rates;
+mod select;
+mod store;
 
+use std::fmt::Display;
 use std::path::Path;
 
+use llamero_engine::placement::survey;
 use llamero_models::checkpoint::Checkpoint;
 
 pub use self::options::GpuLayers;
 pub(crate) use self::options::Settings;
+pub(crate) use self::planning::{Placed, Planning};
 use crate::error::Internal;
-use crate::{Error, ErrorKind, Model, ModelOptions, Result};
+use crate::{Error, ErrorKind, ModelOptions, Result};
 
 /// Where a model's layers are, what that takes, and why.
 #[derive(Clone, Debug)]
@@ -61,16 +68,29 @@ impl DeviceUse {
 }
 
 impl Placement {
-    /// The placement that [`Model::open_with`](crate::Model::open_with) would start from. No weight is loaded.
+    /// The placement that [`Model::open_with`](crate::Model::open_with) would start from. No weight is loaded,
+    /// but GPUs are opened, and measured if their speeds are not in the cache.
     pub fn plan(path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        Ok(Model::open_with(path, options)?.placement().clone())
+        let checkpoint = Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?;
+        Planning::new(&checkpoint, checkpoint.fingerprint().map_err(Internal::public)?, options)?.plan()
     }
 
     /// Stores `gpu_layers` as the fastest number for this model on the GPUs that `options` select. From then on
     /// [`GpuLayers::Auto`] takes it whenever it fits.
     pub fn remember(path: impl AsRef<Path>, options: &ModelOptions, gpu_layers: usize) -> Result<()> {
-        let _ = (Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?, gpu_layers);
-        Err(Error::new(ErrorKind::Device, "there is no GPU to store a number of layers for"))
+        let refuse = |kind, cause: &dyn Display| {
+            Error::new(kind, format_args!("the number of layers cannot be saved: {cause}"))
+        };
+        let checkpoint = Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?;
+        let fingerprint = checkpoint.fingerprint().map_err(Internal::public)?;
+        let total = survey(&checkpoint).map_err(Internal::public)?.layers.len() + 1;
+        let gpus = select::gpus(options.placement.devices.as_deref())?;
+        let gpus = gpus.map_err(|reason| refuse(ErrorKind::Device, &reason))?;
+        let entry = planning::saved_layers(fingerprint, &gpus, &options.placement);
+        let entry =
+            entry.ok_or_else(|| refuse(ErrorKind::Io, &"there is no cache folder; set LLAMERO_CACHE"))?;
+        let written = entry.write(gpu_layers.min(total).into());
+        written.map_err(|error| refuse(ErrorKind::Io, &format_args!("{}: {error}", entry.path().display())))
     }
 
     /// The bytes on all GPUs together.

@@ -28,8 +28,8 @@ fn lists_multiply_and_the_rate_is_the_total_over_sequences() {
 #[test]
 fn tables_have_a_header_and_a_line_for_each_test() {
     let tiny = Tiny::random();
-    let markdown = tiny.ok("bench -p 4 -n 2 -d 8 -np 2 -r 1 -ngl 1,2");
-    let tests = markdown.stdout.lines().map(|line| line.split('|').nth(6).unwrap().trim_matches([' ', '-']));
+    let markdown = tiny.ok("bench -p 4 -n 2 -d 8 -np 2 -r 1 -ngl 1");
+    let tests = markdown.stdout.lines().map(|line| line.split('|').nth(7).unwrap().trim_matches([' ', '-']));
     assert_eq!(Vec::from_iter(tests), ["test", ":", "pp4 x2 @ d8", "tg2 x2 @ d8"]);
     assert_eq!(markdown.warnings().len(), 1);
 

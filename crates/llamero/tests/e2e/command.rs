@@ -9,10 +9,11 @@ use crate::tiny::Tiny;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_llamero");
 
-/// `llamero` with the words of `line`, and all three streams piped.
+/// `llamero` with the words of `line`, and all three streams piped. It uses a GPU only if `line` names one.
 pub fn llamero(line: &str) -> Command {
     let mut command = Command::new(BINARY);
     command.args(line.split_whitespace()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.env("LLAMA_ARG_DEVICE", "none").env_remove("LLAMA_ARG_N_GPU_LAYERS");
     command
 }
 

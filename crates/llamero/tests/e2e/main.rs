@@ -5,10 +5,12 @@
 mod api;
 mod bench;
 mod command;
+mod devices;
 mod hub;
 mod mistakes;
 mod names;
 mod offload;
+mod placement;
 mod real;
 mod run;
 #[cfg(unix)]

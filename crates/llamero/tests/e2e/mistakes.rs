@@ -85,3 +85,31 @@ fn bad_models_are_told_apart() {
     finish(&mut llamero("run -p x -m absent.gguf"), b"").failed(1, "absent.gguf");
     finish(llamero("run -p x -m").arg(tiny.folder.path()), b"").failed(1, "name the GGUF file in it");
 }
+
+#[test]
+fn logits_never_replace_an_input() {
+    let tiny = Tiny::scripted();
+    let model = tiny.folder.path().join("blob");
+    std::fs::rename(tiny.path(), &model).unwrap();
+    tiny.write("ids", b"1 2");
+    tiny.write("shard.gguf", b"weights");
+    tiny.write("old.npy", b"old");
+    for (output, refused) in [("blob", true), ("./ids", true), ("shard.gguf", true), ("old.npy", false)] {
+        let read = || std::fs::read(tiny.folder.path().join(output)).unwrap();
+        let (before, mut command) = (read(), llamero("logits --ids ids -o"));
+        let done = finish(command.args([output, "-m"]).arg(&model).current_dir(tiny.folder.path()), b"");
+        if refused {
+            done.failed(1, "would replace");
+        }
+        assert_eq!(read() == before, refused, "{output}: {done:?}");
+    }
+}
+
+#[test]
+fn an_ignored_yarn_setting_gets_a_warning() {
+    for (share, warnings) in [(0.5f32, 1), (1.0, 0)] {
+        let yarn = Tiny::scripted().with("llama.rope.scaling.type", "yarn");
+        let done = yarn.with("llama.rope.scaling.yarn_ext_factor", share).ok("run -p x -n 1");
+        assert_eq!(done.warnings().iter().filter(|line| line.contains("yarn_ext_factor")).count(), warnings);
+    }
+}

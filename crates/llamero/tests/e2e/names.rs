@@ -25,6 +25,8 @@ fn each_link_acts_as_its_tool() {
     }
     assert!(tool(&tiny, "llama-bench", "-p 3 -n 0 -r 1").stdout.contains(" pp3 |"));
     assert!(tool(&tiny, "llama-bench", "offload --layers 0 -r 1 -n 2").stdout.contains("fastest"));
+    let devices = Command::new(tiny.folder.path().join("bin/llama-vk-device-info")).output().unwrap();
+    assert!(Done::from(devices).succeeded().stdout.contains("\nCPU: "));
 }
 
 #[test]

@@ -96,14 +96,6 @@ fn each_sampling_flag_reaches_the_sampler() {
     assert_eq!(reply(&format!("-s {}", unseeded.number(r"seed (\d+)"))).stdout, unseeded.stdout);
 }
 
-#[test]
-fn gpu_layers_get_one_warning_unless_they_are_zero() {
-    let tiny = Tiny::scripted();
-    for (flags, warnings) in [("-ngl 0", 0), ("-ngl 99", 1), ("--gpu-layers all", 1), ("-ngl -1", 1)] {
-        assert_eq!(tiny.ok(&format!("run -p k {flags}")).warnings().len(), warnings, "{flags}");
-    }
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn under_a_memory_limit_only_the_default_context_shrinks() {

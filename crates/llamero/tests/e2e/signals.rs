@@ -50,7 +50,9 @@ fn ctrl_c_stops_a_long_prompt_between_batches() {
     tiny.write("long.txt", "x".repeat(LONG));
     let mut child = tiny.command("run -f long.txt -ub 16").spawn().unwrap();
     // The line of settings comes just before the work starts.
-    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    BufReader::new(child.stderr.as_mut().unwrap())
+        .lines()
+        .find(|line| line.as_ref().unwrap().contains("seed"));
     let done = interrupt(child);
     assert!(done.prompt_tokens() < LONG && done.prompt_tokens().is_multiple_of(16), "{done:?}");
     assert_eq!(done.stdout, "");
@@ -82,7 +84,7 @@ fn ctrl_c_leaves_the_old_logits_and_no_other_file() {
 fn a_closed_stdout_ends_a_command_quietly() {
     let tiny = roomy();
     tiny.write("long.txt", "x".repeat(LONG));
-    for (line, notes) in [(ENDLESS_REPLY, 1), ("tokenize -f long.txt", 0)] {
+    for (line, notes) in [(ENDLESS_REPLY, 2), ("tokenize -f long.txt", 0)] {
         let mut child = tiny.command(line).spawn().unwrap();
         wait_for_output(&mut child);
         drop(child.stdout.take());

@@ -207,7 +207,7 @@ fn bench_state_times_every_medium_both_ways() {
     let tiny = Tiny::random();
     let done = tiny.ok("bench state -d 100 -t 2 -ngl 0 -ctk q8_0 -r 2 -o json");
     let result: Value = serde_json::from_str(&done.stdout).unwrap();
-    assert_eq!((result["bytes"].as_u64(), done.stderr.as_str()), (Some(100 * 2 * (34 + 64)), ""));
+    assert_eq!((result["bytes"].as_u64(), done.warnings().len()), (Some(100 * 2 * (34 + 64)), 0));
     for medium in ["", "file_", "snapshot_"] {
         for test in ["save", "restore", "per_region_save", "per_region_restore"] {
             assert!(result[format!("{medium}{test}_ms")].as_f64().unwrap() > 0.0, "{result}");

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use llamero::{DType, Model};
+use llamero::{DType, GpuLayers, Model, ModelOptions};
 use llamero_gguf::{Metadata, TensorInfo};
 
 pub const BOS: u32 = 1;
@@ -72,7 +72,7 @@ impl Tiny {
     }
 
     pub fn load(&self) -> Model {
-        Model::open(self.path()).unwrap()
+        Model::open_with(self.path(), &ModelOptions::new().gpu_layers(GpuLayers::Count(0))).unwrap()
     }
 
     /// Writes a file beside the model, where commands run.

@@ -31,7 +31,11 @@ pub fn execute(args: &Args) -> Result<()> {
         return Err(Failure::at(&args.ids, problem));
     }
     let options = args.engine.session_options().context(context);
-    let model = args.engine.load_for(&args.source.locate()?, options.clone())?;
+    let model_path = args.source.locate()?;
+    if is_input(&args.output, &args.ids, &model_path) {
+        return Err(Failure::at(&args.output, "the output would replace the ids or a model's file"));
+    }
+    let model = args.engine.load_for(&model_path, options.clone())?;
     let mut session = Session::with_options(&model, &options)?;
     let sequence = session.add_sequence()?;
 
@@ -54,6 +58,16 @@ pub fn execute(args: &Args) -> Result<()> {
     }
     file.sync_all().map_err(unwritable)?;
     draft.persist(&args.output).map(drop).map_err(|refusal| unwritable(refusal.error))
+}
+
+/// Whether `output` is the ids or the model by any path, or lies with the model and may be a part of it.
+fn is_input(output: &Path, ids: &Path, model: &Path) -> bool {
+    const MODEL_PARTS: [&str; 5] = ["gguf", "safetensors", "json", "jinja", "model"];
+    let same = |a: &Path, b: &Path| a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
+    let folder = |path: &Path| if path.is_dir() { path.to_owned() } else { path.with_file_name(".") };
+    let may_be_part =
+        output.is_file() && MODEL_PARTS.iter().any(|part| output.extension() == Some(part.as_ref()));
+    same(output, ids) || same(output, model) || (may_be_part && same(&folder(output), &folder(model)))
 }
 
 fn read_ids(path: &Path) -> Result<Vec<u32>> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod console;
+mod devices;
 mod download;
 mod failure;
 mod fit;
@@ -31,7 +32,9 @@ enum Command {
     /// Answer a prompt
     Run(run::Args),
     /// Measure the speed of reading prompts and of generating
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
+    /// List the devices, and check that they compute correctly
+    Devices(devices::Args),
     /// Show which layers would go on which devices, and why
     Fit(fit::Args),
     /// Show the tokens of a text
@@ -62,6 +65,7 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(&args),
             Self::Bench(args) => bench::execute(&args),
+            Self::Devices(args) => devices::execute(&args),
             Self::Fit(args) => fit::execute(&args),
             Self::Tokenize(args) => tokenize::execute(&args),
             Self::Logits(args) => logits::execute(&args),

@@ -4,15 +4,21 @@ const MIB: u64 = 1 << 20;
 /// Kept free for activations, logits, thread stacks and the allocator's own needs.
 const WORKING_ROOM: u64 = 256 * MIB;
 /// A reduced context is a multiple of this, and never less.
-const CONTEXT_STEP: usize = 256;
+pub(super) const CONTEXT_STEP: usize = 256;
 
 /// Whether a copy of the weights leaves room to compute with them.
-pub(crate) fn weights_fit(weights: u64, available: u64) -> bool {
+pub fn weights_fit(weights: u64, available: u64) -> bool {
     weights.saturating_add(WORKING_ROOM.min(weights)) <= available
 }
 
+/// The memory that is left for state. Weights that do not fit stay in their file, and still compete with it for
+/// the page cache.
+pub fn room_beside(weights: u64, available: u64) -> u64 {
+    if weights_fit(weights, available) { available - weights } else { available / 2 }
+}
+
 /// The longest context, up to `trained`, whose state leaves a quarter of `room` and some working memory free.
-pub(crate) fn fitting_context(trained: usize, bytes_per_token: usize, room: u64) -> usize {
+pub fn fitting_context(trained: usize, bytes_per_token: usize, room: u64) -> usize {
     let for_state = (room - room / 4).saturating_sub(WORKING_ROOM);
     let fitting = usize::try_from(for_state / bytes_per_token.max(1) as u64).unwrap_or(usize::MAX);
     if fitting >= trained {
@@ -23,7 +29,7 @@ pub(crate) fn fitting_context(trained: usize, bytes_per_token: usize, room: u64)
 }
 
 /// A size for a message.
-pub(crate) fn mebibytes(bytes: u64) -> String {
+pub fn mebibytes(bytes: u64) -> String {
     format!("{} MiB", bytes.div_ceil(MIB))
 }
 

@@ -1,0 +1,136 @@
+//! Choosing the number of layers: by memory first, and then by predicted speed.
+
+mod fit;
+mod speed;
+
+use super::host::mebibytes;
+use super::trial::Trial;
+use super::{Proposal, Request, Site, survey};
+use crate::{Error, Options};
+
+/// Layers matter more than context beyond this, unless the user has set one.
+const BASE_CONTEXT: usize = 4096;
+
+/// The most layers to try after an attempt to load has failed. The GPUs' spare memory is then left alone.
+#[derive(Clone, Copy)]
+pub(super) struct Ceiling {
+    pub layers: usize,
+}
+
+struct Planner<'a> {
+    request: &'a Request<'a>,
+    blocks: usize,
+    /// The session that layers are chosen for. A context that may shrink is short here, and grows afterwards.
+    base: Options,
+    /// Whether memory that the layers leave on GPUs may go to borrowing and to a longer context.
+    may_fill_gpus: bool,
+    reasons: Vec<String>,
+}
+
+impl Request<'_> {
+    /// Decides where everything goes. Nothing is allocated, and no weight is read.
+    pub fn plan(&self) -> Result<Proposal, Error> {
+        self.plan_under(None)
+    }
+
+    pub(super) fn plan_under(&self, ceiling: Option<Ceiling>) -> Result<Proposal, Error> {
+        let mut base = self.options;
+        if self.context_may_shrink {
+            base.context = base.context.min(BASE_CONTEXT);
+        }
+        let blocks = survey(self.checkpoint)?.layers.len();
+        let mut planner =
+            Planner { request: self, blocks, base, may_fill_gpus: ceiling.is_none(), reasons: Vec::new() };
+        let trial = match self.layers {
+            _ if self.gpus.is_empty() => planner.offload(0, None)?,
+            Some(layers) => planner.as_asked(layers.min(blocks + 1))?,
+            None => planner.choose(ceiling.map_or(blocks + 1, |ceiling| ceiling.layers))?,
+        };
+        let trial = planner.settle_context(trial)?;
+        Ok(planner.conclude(trial))
+    }
+}
+
+impl Planner<'_> {
+    fn as_asked(&mut self, layers: usize) -> Result<Trial, Error> {
+        self.reasons.push(format!("{layers} of {} layers were asked for", self.blocks + 1));
+        let trial = self.offload(layers, None)?;
+        self.borrow_if_faster(trial)
+    }
+
+    fn choose(&mut self, ceiling: usize) -> Result<Trial, Error> {
+        if let Some(layers) = self.request.remembered.filter(|&layers| layers <= ceiling) {
+            let trial = self.offload(layers, None)?;
+            // It has been seen to run well, so it needs no margin.
+            if self.fits_within(&trial, |gpu| gpu.budget.min(gpu.limit.unwrap_or(u64::MAX))) {
+                self.reasons.push(format!("{layers} layers were measured to be the fastest, and saved"));
+                return self.borrow_if_faster(trial);
+            }
+            self.reasons.push(format!("the saved number of layers, {layers}, does not fit now"));
+        }
+
+        let (most, total) = (self.most_layers(ceiling, None)?, self.blocks + 1);
+        if most == total {
+            self.reasons.push(format!("all {total} layers fit"));
+        } else if most < ceiling {
+            let shortage = self.shortage(&self.offload(most + 1, None)?).unwrap_or_default();
+            self.reasons.push(format!("{most} of {total} layers fit; with one more, {shortage}"));
+        }
+        if self.has_rates() {
+            self.fastest(most, ceiling)
+        } else {
+            self.reasons.push("speed was not measured, so memory alone decides".to_owned());
+            self.offload(most, None)
+        }
+    }
+
+    fn conclude(mut self, trial: Trial) -> Proposal {
+        let (context, wanted) = (trial.options.context, self.request.options.context);
+        if context < wanted {
+            self.reasons.push(format!("the context is {context} tokens, since {wanted} would not fit"));
+        }
+        let mut warnings = Vec::new();
+        for (index, gpu) in self.request.gpus.iter().enumerate() {
+            let (site, name) = (Site::Gpu(index), gpu.name());
+            let budget = mebibytes(gpu.budget);
+            self.reasons.push(match gpu.limit {
+                Some(limit) => format!("{name} has {budget} free, and a limit of {}", mebibytes(limit)),
+                None => format!(
+                    "{name} has {budget} free, less a margin of {}",
+                    mebibytes(gpu.budget - gpu.room())
+                ),
+            });
+            let needed = trial.footprints.get(&site).map_or(0, |footprint| footprint.total());
+            let (most, what) = match gpu.limit {
+                Some(limit) if limit <= gpu.budget => (limit, "its limit is"),
+                _ => (gpu.budget, "its free memory is"),
+            };
+            if needed > most {
+                warnings.push(format!("{name} needs {}, but {what} {}", mebibytes(needed), mebibytes(most)));
+            }
+            let refused = Vec::from_iter(trial.refused(site)).join(", ");
+            if !refused.is_empty() {
+                warnings.push(format!("the CPU runs what {name} has no kernel for: {refused}"));
+            }
+        }
+        let host_weights = self.in_host_memory(&trial, |footprint| footprint.weights);
+        let Trial { assignment, options, footprints, .. } = trial;
+        Proposal { assignment, options, footprints, host_weights, reasons: self.reasons, warnings }
+    }
+}
+
+/// The largest number of `range` that `works`, or its start if none does. Smaller numbers work whenever larger do.
+fn largest(
+    range: std::ops::RangeInclusive<usize>,
+    mut works: impl FnMut(usize) -> Result<bool, Error>,
+) -> Result<usize, Error> {
+    let (mut good, mut bad) = range.into_inner();
+    if bad <= good || works(bad)? {
+        return Ok(good.max(bad));
+    }
+    while bad - good > 1 {
+        let middle = good.midpoint(bad);
+        *(if works(middle)? { &mut good } else { &mut bad }) = middle;
+    }
+    Ok(good)
+}
