@@ -7,14 +7,13 @@ const WORKING_ROOM: u64 = 256 * MIB;
 pub(super) const CONTEXT_STEP: usize = 256;
 
 /// Whether a copy of the weights leaves room to compute with them.
-pub fn weights_fit(weights: u64, available: u64) -> bool {
+pub(super) fn weights_fit(weights: u64, available: u64) -> bool {
     weights.saturating_add(WORKING_ROOM.min(weights)) <= available
 }
 
-/// The memory that is left for state. Weights that do not fit stay in their file, and still compete with it for
-/// the page cache.
-pub fn room_beside(weights: u64, available: u64) -> u64 {
-    if weights_fit(weights, available) { available - weights } else { available / 2 }
+/// The room in which [`fitting_context`] allows this much `state`, working memory aside.
+pub(super) fn room_for(state: u64) -> u64 {
+    state.saturating_add(state / 3)
 }
 
 /// The longest context, up to `trained`, whose state leaves a quarter of `room` and some working memory free.

@@ -27,6 +27,8 @@ use crate::{Error, Options};
 /// The margin on a card is this part of its budget, up to [`LARGEST_MARGIN`].
 const MARGIN_DIVISOR: u64 = 16;
 const LARGEST_MARGIN: u64 = 1 << 30;
+/// Layers leave only this part of the margin on a card whose paging would be noticed.
+const WATCHED_MARGIN_DIVISOR: u64 = 8;
 
 /// A GPU that a model may use.
 #[derive(Clone, Debug)]
@@ -47,7 +49,19 @@ impl Gpu {
     /// The bytes that a plan aims to stay within. The margin is for the driver and for other programs; a user who
     /// sets a limit has chosen their own.
     pub fn room(&self) -> u64 {
-        let margin = (self.budget / MARGIN_DIVISOR).min(LARGEST_MARGIN);
+        self.less(self.margin() / if self.rates.is_some() { WATCHED_MARGIN_DIVISOR } else { 1 })
+    }
+
+    /// The bytes within which a context may grow. That gains no speed, so it takes no risk.
+    fn room_for_growth(&self) -> u64 {
+        self.less(self.margin())
+    }
+
+    fn margin(&self) -> u64 {
+        (self.budget / MARGIN_DIVISOR).min(LARGEST_MARGIN)
+    }
+
+    fn less(&self, margin: u64) -> u64 {
         self.limit.map_or(self.budget - margin, |limit| limit.min(self.budget))
     }
 
@@ -83,8 +97,9 @@ pub struct Request<'a> {
     pub overrides: HashMap<String, Site>,
     /// Whether a layer's state follows it to a GPU.
     pub offload_state: bool,
-    /// Whether the host's weights can be read quickly enough to send them to a GPU for each large batch.
-    pub may_borrow: bool,
+    /// Whether the host's weights can be used from their file. Only then can they exceed its memory, or be read
+    /// quickly enough to send them to a GPU for each large batch.
+    pub is_mapped: bool,
 }
 
 impl<'a> Request<'a> {
@@ -103,7 +118,7 @@ impl<'a> Request<'a> {
             split: None,
             overrides: HashMap::new(),
             offload_state: true,
-            may_borrow: true,
+            is_mapped: true,
         }
     }
 
@@ -134,6 +149,17 @@ impl Footprint {
     }
 }
 
+/// What can decide the number of layers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Factor {
+    /// No more fit.
+    Memory,
+    /// More would fit, and are predicted to be slower.
+    Speed,
+    /// [`Request::remembered`].
+    Remembered,
+}
+
 /// The planner's answer.
 #[derive(Clone, Debug)]
 pub struct Proposal {
@@ -145,6 +171,12 @@ pub struct Proposal {
     pub footprints: BTreeMap<Site, Footprint>,
     /// The bytes of weights in host memory, those of GPUs that share it included.
     pub host_weights: u64,
+    /// Whether a packed copy of them fits there. Otherwise they can only run from their file.
+    pub is_resident: bool,
+    /// The host memory that they leave for state, if that is known.
+    pub host_room: Option<u64>,
+    /// What decided the number of layers, if the planner chose it.
+    pub decided_by: Option<Factor>,
     /// Why, in sentences for people.
     pub reasons: Vec<String>,
     /// Where it falls short of what was asked for.

@@ -1,10 +1,9 @@
 //! Measuring a device's speeds, with ordinary graphs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use llamero_models::Part;
 use llamero_tensor::backend::try_vec;
 use llamero_tensor::{Backend, Context, DType, Graph, Plan, Result, Scheduler, SharedBytes, Tensor};
 
@@ -106,31 +105,30 @@ impl Rates {
         })
     }
 
-    /// Whether some layer's `matrices` are read so slowly that they cannot be in the memory of `backend`.
-    pub(super) fn show_paging<'a>(
+    /// Whether some group of `matrices` is read so slowly that it cannot be in the memory of `backend`.
+    pub(super) fn show_paging(
         &self,
         backend: &Arc<dyn Backend>,
-        matrices: impl Iterator<Item = (Part, &'a Tensor)>,
+        matrices: impl Iterator<Item = Vec<Tensor>>,
         clock: &dyn Clock,
     ) -> Result<bool> {
-        let (mut inputs, mut layers) = (HashMap::new(), BTreeMap::<Part, (Vec<Tensor>, f64)>::new());
-        for (part, matrix) in matrices {
-            let width = matrix.shape()[0];
-            let x = inputs.remove(&width).map_or_else(|| input(backend, DType::F32, &[width]), Ok)?;
-            let (products, seconds) = layers.entry(part).or_insert((Vec::new(), self.round_trip_seconds));
-            products.push(matrix.matmul(&x)?);
-            *seconds += 2.0 * self.op_seconds + matrix.byte_len() as f64 / self.read_bytes;
-            inputs.insert(width, x);
-        }
-        let mut scheduler = Scheduler::new([backend.clone()]);
+        let (mut inputs, mut scheduler) = (HashMap::new(), Scheduler::new([backend.clone()]));
         let mut suspects = Vec::new();
-        for (products, expected) in layers.values() {
-            let graph = Graph::new(products)?;
+        for group in matrices {
+            let (mut products, mut expected) = (Vec::new(), self.round_trip_seconds);
+            for matrix in group {
+                let width = matrix.shape()[0];
+                let x = inputs.remove(&width).map_or_else(|| input(backend, DType::F32, &[width]), Ok)?;
+                products.push(matrix.matmul(&x)?);
+                expected += 2.0 * self.op_seconds + matrix.byte_len() as f64 / self.read_bytes;
+                inputs.insert(width, x);
+            }
+            let graph = Graph::new(&products)?;
             if graph.nodes().iter().all(|node| backend.supports(node)) {
                 suspects.push((scheduler.plan(&graph)?, PAGING_SLOWDOWN * expected + JITTER_SECONDS, false));
             }
         }
-        // All layers take their turn in each round, as they do for a token, or the driver would keep one at hand.
+        // All groups take their turn in each round, as layers do for a token, or the driver would keep one at hand.
         let start = clock.now();
         for round in 1..=MAX_RUNS {
             for (plan, allowed, cleared) in &mut suspects {

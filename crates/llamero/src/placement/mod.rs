@@ -32,6 +32,8 @@ pub struct Placement {
     pub devices: Vec<DeviceUse>,
     /// What stays with the CPU.
     pub host: DeviceUse,
+    /// If the number of layers was chosen and is not simply all of them, one sentence that says what decided it.
+    pub verdict: Option<String>,
     /// Why, in sentences for people.
     pub reasons: Vec<String>,
 }
@@ -52,7 +54,7 @@ pub struct DeviceUse {
     pub state_bytes: u64,
     /// Bytes for the inputs and intermediate results of the largest batch.
     pub scratch_bytes: u64,
-    /// Bytes that the back end takes for itself, such as its staging buffer.
+    /// Bytes that the back end takes there for itself. A GPU's staging buffer is in host memory, and not among them.
     pub overhead_bytes: u64,
     /// The bytes that the plan could use there, if that is known.
     pub available_bytes: Option<u64>,

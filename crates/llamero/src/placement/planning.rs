@@ -1,11 +1,14 @@
 //! From the caller's options to a request for the engine's planner, and from its answer to a [`Placement`].
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use llamero_engine::Options;
-use llamero_engine::placement::host::{mebibytes, room_beside, weights_fit};
-use llamero_engine::placement::{Assignment, Backends, Gpu, Proposal, Request, Site, WallClock, survey};
+use llamero_engine::placement::host::mebibytes;
+use llamero_engine::placement::{
+    Assignment, Backends, Factor, Gpu, Proposal, Request, Site, WallClock, survey,
+};
 use llamero_models::checkpoint::Checkpoint;
 use serde_json::json;
 
@@ -30,8 +33,8 @@ pub(crate) struct Placed {
 /// A request, with its GPUs opened and measured.
 pub(crate) struct Planning<'a> {
     request: Request<'a>,
-    /// Whether the host's weights can be used from their file.
-    is_mapped: bool,
+    /// The file that holds a remembered number of layers.
+    saved_in: Option<PathBuf>,
     reasons: Vec<String>,
     warnings: Vec<String>,
 }
@@ -42,34 +45,31 @@ impl<'a> Planning<'a> {
         let longest = spec.trained_context.clamp(1, Options::MAX_CONTEXT);
         let session = settings.session.for_engine(longest);
         let mut request = Request::new(checkpoint, backends::cpu(1, false)?.backend, session);
-        let is_mapped = options.open.mmap && options.open.quant.is_none();
         request.context_may_shrink = !settings.session.has_context();
         request.offload_state = !settings.state_on_host;
-        // Unpacking a weight that has no file would take longer than using it.
-        request.may_borrow = is_mapped;
+        request.is_mapped = options.open.mmap && options.open.quant.is_none();
         request.layers = match settings.layers {
             GpuLayers::Auto => None,
             GpuLayers::All => Some(usize::MAX),
             GpuLayers::Count(count) => Some(count),
         };
 
-        let mut planning = Self { request, is_mapped, reasons: Vec::new(), warnings: Vec::new() };
-        let found = planning.open_gpus(settings)?;
+        // A number of layers that is given needs rates only to decide on borrowing.
+        let needs_rates =
+            request.layers.is_none_or(|layers| request.is_mapped && layers <= spec.layers.len());
+        let mut planning = Self { request, saved_in: None, reasons: Vec::new(), warnings: Vec::new() };
+        let found = planning.open_gpus(settings, needs_rates)?;
         let request = &mut planning.request;
+        // Read only now, so that the drivers and their staging buffers have taken their part.
         request.host_memory = platform::available_memory();
         request.overrides = overrides(settings, checkpoint, &found, &mut planning.warnings)?;
         request.split =
             settings.split.as_deref().map(|shares| split(shares, found.len())).transpose()?.flatten();
-        if !found.is_empty() {
-            let saved = saved_layers(fingerprint, &found, settings).and_then(|entry| entry.read()?.as_u64());
-            request.remembered = saved.and_then(|layers| usize::try_from(layers).ok());
-            let needs_rates = request.layers.is_none_or(|layers| is_mapped && layers <= spec.layers.len());
-            if needs_rates
-                && !found.iter().any(FoundGpu::is_software)
-                && let Err(error) = planning.measure(&found, settings)
-            {
-                planning.warnings.push(format!("the devices' speeds could not be measured: {error}"));
-            }
+        if !found.is_empty()
+            && let Some(entry) = saved_layers(fingerprint, &found, settings)
+        {
+            request.remembered = entry.read().and_then(|layers| usize::try_from(layers.as_u64()?).ok());
+            planning.saved_in = Some(entry.path().to_owned());
         }
         Ok(planning)
     }
@@ -80,33 +80,31 @@ impl<'a> Planning<'a> {
     }
 
     pub fn load(self) -> Result<Placed> {
+        // These may explain why loading fails.
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let host = |proposal: &Proposal| {
-            let shortage = self.host_shortage(proposal);
-            if let Some(shortage) = shortage.as_ref().filter(|_| !self.is_mapped) {
+            if let Some(shortage) = self.host_shortage(proposal).filter(|_| !self.request.is_mapped) {
                 let problem = format!("{shortage}; a mapped GGUF file can run without being copied");
                 return Err(llamero_tensor::Error::new(llamero_tensor::ErrorKind::OutOfMemory, problem));
             }
-            Ok(backends::cpu(1, shortage.is_none())?.backend)
+            Ok(backends::cpu(1, proposal.is_resident)?.backend)
         };
         let (proposal, network) = self.request.load(&host, &WallClock).map_err(Internal::public)?;
-        self.warnings(&proposal).iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.shortfalls(&proposal).iter().for_each(|warning| tracing::warn!("{warning}"));
         let mut gpus = self.request.backends(&proposal.assignment, self.request.host.clone());
         gpus.remove(&Site::Host);
         Ok(Placed {
             network,
             placement: self.describe(&proposal),
             gpus,
-            keep_packed: self.host_shortage(&proposal).is_none(),
-            memory_left: self
-                .request
-                .host_memory
-                .map(|available| room_beside(proposal.host_weights, available)),
+            keep_packed: proposal.is_resident,
+            memory_left: proposal.host_room,
             assignment: proposal.assignment,
         })
     }
 
     /// Adds the GPUs that `settings` select to the request, and returns them.
-    fn open_gpus(&mut self, settings: &Settings) -> Result<Vec<FoundGpu>> {
+    fn open_gpus(&mut self, settings: &Settings, needs_rates: bool) -> Result<Vec<FoundGpu>> {
         let selection = match settings.layers {
             GpuLayers::Count(0) => Err("no layers were asked for".to_owned()),
             _ => select::gpus(settings.devices.as_deref())?,
@@ -117,62 +115,83 @@ impl<'a> Planning<'a> {
             notes.push(format!("every layer runs on the CPU: {reason}"));
             Vec::new()
         });
+        let measures = needs_rates && !selected.iter().any(FoundGpu::is_software);
         let mut opened = Vec::new();
-        for gpu in selected {
-            let (limit, shares_host_memory) = (settings.vram_limit, gpu.shares_host_memory());
-            match gpu.open(limit) {
-                Ok(backend) => {
-                    self.request.gpus.push(Gpu {
-                        backend,
-                        budget: gpu.budget(),
-                        limit,
-                        shares_host_memory,
-                        rates: None,
-                    });
-                    opened.push(gpu);
+        for found in selected {
+            match self.open_gpu(&found, settings, measures) {
+                Ok(gpu) => {
+                    self.request.gpus.push(gpu);
+                    opened.push(found);
                 }
                 Err(error) => {
-                    let problem = format!("{} cannot be used: {error}", gpu.name());
+                    let problem = format!("{} cannot be used: {error}", found.name());
                     if settings.devices.is_some() {
-                        return Err(Error::new(error.class(), problem));
+                        return Err(Error::new(error.kind(), problem));
                     }
                     self.warnings.push(problem);
                 }
             }
         }
+        if measures && !opened.is_empty() {
+            match rates::of_cpu(self.request.checkpoint, settings.session.thread_count()) {
+                Ok(rates) => self.request.host_rates = Some(rates),
+                Err(error) => self.warnings.push(format!("the CPU's speed could not be measured: {error}")),
+            }
+        }
         Ok(opened)
     }
 
-    fn measure(&mut self, found: &[FoundGpu], settings: &Settings) -> Result<()> {
-        let (request, threads) = (&mut self.request, settings.session.thread_count());
-        let (dtype, host_room) =
-            (rates::main_type(request.checkpoint), request.host_memory.unwrap_or(u64::MAX));
-        for (gpu, found) in request.gpus.iter_mut().zip(found) {
-            let room = if gpu.shares_host_memory { gpu.room().min(host_room) } else { gpu.room() };
-            gpu.rates = Some(rates::of(&found.identity(), dtype, room, || Ok(gpu.backend.clone()))?);
+    fn open_gpu(&mut self, found: &FoundGpu, settings: &Settings, measures: bool) -> Result<Gpu> {
+        let (limit, shares_host_memory) = (settings.vram_limit, found.shares_host_memory());
+        let mut gpu = Gpu {
+            backend: found.open(limit)?,
+            budget: found.budget(),
+            limit,
+            shares_host_memory,
+            rates: None,
+        };
+        if measures {
+            match rates::of_gpu(self.request.checkpoint, &found.identity(), &gpu) {
+                Ok(rates) => gpu.rates = Some(rates),
+                // A device that cannot run a few small graphs would not run a model.
+                Err(error) if self.request.layers.is_none() && error.kind() != ErrorKind::OutOfMemory => {
+                    return Err(error);
+                }
+                Err(error) => {
+                    self.warnings.push(format!("{}'s speed could not be measured: {error}", found.name()))
+                }
+            }
         }
-        let identity =
-            format!("{}, {}, {threads} threads", platform::cpu_name(), backends::cpu(1, false)?.kernels);
-        let open = || Ok(backends::cpu(threads, true)?.backend);
-        request.host_rates = Some(rates::of(&identity, dtype, host_room, open)?);
-        Ok(())
+        Ok(gpu)
     }
 
     /// Weights that do not fit in memory can run from a mapped file, and in no other way.
     fn host_shortage(&self, proposal: &Proposal) -> Option<String> {
-        let available =
-            self.request.host_memory.filter(|&bytes| !weights_fit(proposal.host_weights, bytes))?;
+        let available = self.request.host_memory.filter(|_| !proposal.is_resident)?;
         let (weights, available) = (mebibytes(proposal.host_weights), mebibytes(available));
         Some(format!("the weights ({weights}) leave no room in the available memory ({available})"))
     }
 
-    fn warnings(&self, proposal: &Proposal) -> Vec<String> {
-        let outcome = match self.is_mapped {
+    fn shortfalls(&self, proposal: &Proposal) -> Vec<String> {
+        let outcome = match self.request.is_mapped {
             true => "so they run from the mapped file, which is slower",
             false => "and they cannot run from a mapped file",
         };
         let shortage = self.host_shortage(proposal).map(|shortage| format!("{shortage}, {outcome}"));
-        self.warnings.iter().chain(&proposal.warnings).cloned().chain(shortage).collect()
+        proposal.warnings.iter().cloned().chain(shortage).collect()
+    }
+
+    fn verdict(&self, proposal: &Proposal) -> Option<String> {
+        Some(match proposal.decided_by? {
+            Factor::Memory => "no more layers fit; a shorter context makes room for more".to_owned(),
+            Factor::Speed => "more layers would fit, but are predicted to be slower".to_owned(),
+            Factor::Remembered => {
+                format!(
+                    "this number of layers was saved; delete {} to forget it",
+                    self.saved_in.as_ref()?.display()
+                )
+            }
+        })
     }
 
     fn describe(&self, proposal: &Proposal) -> Placement {
@@ -201,7 +220,8 @@ impl<'a> Planning<'a> {
             devices: self.request.gpus.iter().enumerate().filter_map(on_gpu).collect(),
             host: part(Site::Host, backends::CPU, platform::cpu_name(), self.request.host_memory)
                 .unwrap_or_default(),
-            reasons: [&self.reasons[..], reasons, &self.warnings(proposal)].concat(),
+            verdict: self.verdict(proposal),
+            reasons: [&self.reasons[..], reasons, &self.warnings, &self.shortfalls(proposal)].concat(),
         }
     }
 }
@@ -214,6 +234,7 @@ pub(super) fn saved_layers(fingerprint: u64, gpus: &[FoundGpu], settings: &Setti
         "split": settings.split,
         "overrides": settings.overrides,
         "state_on_host": settings.state_on_host,
+        "vram_limit": settings.vram_limit,
     });
     Some(Entry::new(&platform::cache_dir()?, "layers", key))
 }

@@ -3,16 +3,31 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use llamero_engine::placement::{Rates, WallClock};
+use llamero_engine::placement::{Gpu, Rates, WallClock};
 use llamero_models::checkpoint::Checkpoint;
 use llamero_tensor::Backend;
 use serde_json::{Value, json};
 
 use super::store::Entry;
-use crate::{DType, Result, platform};
+use crate::{DType, Result, backends, platform};
+
+pub(super) fn of_gpu(checkpoint: &Checkpoint, identity: &str, gpu: &Gpu) -> Result<Rates> {
+    let room = if gpu.shares_host_memory { gpu.room().min(host_room()) } else { gpu.room() };
+    of(identity, main_type(checkpoint), room, || Ok(gpu.backend.clone()))
+}
+
+pub(super) fn of_cpu(checkpoint: &Checkpoint, threads: usize) -> Result<Rates> {
+    let identity =
+        format!("{}, {}, {threads} threads", platform::cpu_name(), backends::cpu(1, false)?.kernels);
+    of(&identity, main_type(checkpoint), host_room(), || Ok(backends::cpu(threads, true)?.backend))
+}
+
+fn host_room() -> u64 {
+    platform::available_memory().unwrap_or(u64::MAX)
+}
 
 /// The type that most of a model's bytes are in. `Q4_0` stands in for one that cannot be encoded.
-pub(super) fn main_type(checkpoint: &Checkpoint) -> DType {
+fn main_type(checkpoint: &Checkpoint) -> DType {
     let mut sizes = HashMap::new();
     for info in checkpoint.tensors() {
         *sizes.entry(info.dtype).or_insert(0u64) += info.byte_len() as u64;
@@ -25,7 +40,7 @@ pub(super) fn main_type(checkpoint: &Checkpoint) -> DType {
 }
 
 /// The speeds of the device that `identity` names, which has `room` bytes to spare. It is opened only to measure.
-pub(super) fn of(
+fn of(
     identity: &str,
     dtype: DType,
     room: u64,

@@ -83,8 +83,14 @@ fn the_winner_is_saved_for_auto() {
 
     for layers in [1, 2] {
         run(&format!("bench offload --layers {layers} -r 1 -n 2 --save"));
-        assert_eq!(run("run -p x -n 1").number(r"offloaded (\d+)/"), f64::from(layers));
+        let done = run("run -p x -n 1");
+        assert!(
+            done.number(r"offloaded (\d+)/") == f64::from(layers) && done.stderr.contains("was saved"),
+            "{done:?}"
+        );
     }
+    assert!(run("run -p x -n 1 --vram-limit 1G").stderr.contains("offloaded 3/3"));
+    assert!(run("bench offload -r 1 -n 2 --save").stderr.contains("-ngl auto\n"));
 }
 
 #[test]

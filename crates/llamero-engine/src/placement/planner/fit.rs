@@ -1,10 +1,13 @@
-//! What fits: sharing layers out among GPUs, and sizing the context.
+//! What fits: sharing layers out among GPUs, and what that leaves to the host.
 
 use super::{Planner, largest};
-use crate::placement::host::{self, CONTEXT_STEP, mebibytes};
+use crate::Error;
+use crate::placement::host::{self, mebibytes};
 use crate::placement::trial::Trial;
 use crate::placement::{Assignment, Footprint, Gpu, Site};
-use crate::{Error, Options};
+
+/// The fewest tokens that are worth keeping the host's weights in their file for.
+const USEFUL_CONTEXT: usize = 2048;
 
 impl Planner<'_> {
     /// Tries this many `layers` on one GPU `alone`, or else shared among all.
@@ -43,35 +46,38 @@ impl Planner<'_> {
     }
 
     /// The sum of `bytes` over the host and the GPUs that share its memory.
-    pub(super) fn in_host_memory(&self, trial: &Trial, bytes: impl Fn(&Footprint) -> u64) -> u64 {
+    fn in_host_memory(&self, trial: &Trial, bytes: impl Fn(&Footprint) -> u64) -> u64 {
         let shared = self.on_gpus(trial).filter(|(gpu, _)| gpu.shares_host_memory);
         let footprints = shared.map(|(_, footprint)| footprint).chain(trial.footprints.get(&Site::Host));
         footprints.map(bytes).fold(0, u64::saturating_add)
     }
 
-    /// Gives a context that was not set its length: what host memory allows, and what the GPUs have left.
-    pub(super) fn settle_context(&self, trial: Trial) -> Result<Trial, Error> {
-        if !self.request.context_may_shrink {
-            return Ok(trial);
-        }
-        let base = self.base.context;
-        let uses_gpus = self.on_gpus(&trial).next().is_some();
-        let mut longest = if uses_gpus && !self.may_fill_gpus { base } else { self.request.options.context };
-        let per_token = self.in_host_memory(&trial, |footprint| footprint.state) / self.base.cells() as u64;
-        if let Some(available) = self.request.host_memory.filter(|_| per_token > 0) {
-            let room =
-                host::room_beside(self.in_host_memory(&trial, |footprint| footprint.weights), available);
-            longest = host::fitting_context(longest, per_token as usize, room);
-        }
-        let with =
-            |context| Trial::new(self.request, trial.assignment.clone(), Options { context, ..self.base });
-        let length = |steps: usize| (steps * CONTEXT_STEP).max(base).min(longest);
-        let steps = base / CONTEXT_STEP..=longest.div_ceil(CONTEXT_STEP);
-        let context = match uses_gpus {
-            true => length(largest(steps, |steps| Ok(self.fits(&with(length(steps))?)))?),
-            false => longest,
-        };
-        if context == base { Ok(trial) } else { with(context) }
+    pub(super) fn host_weights(&self, trial: &Trial) -> u64 {
+        self.in_host_memory(trial, |footprint| footprint.weights)
+    }
+
+    /// The bytes of host memory that a token's keys and values take.
+    pub(super) fn host_bytes_per_token(&self, trial: &Trial) -> u64 {
+        self.in_host_memory(trial, |footprint| footprint.state) / trial.options.cells() as u64
+    }
+
+    /// Whether host memory holds a packed copy of its weights. One that leaves no room for a useful context is
+    /// not made, if the file can stand in for it.
+    pub(super) fn is_resident(&self, trial: &Trial) -> bool {
+        let tokens =
+            if self.request.is_mapped { self.request.options.context.min(USEFUL_CONTEXT) } else { 0 };
+        let state = self.host_bytes_per_token(trial).saturating_mul(tokens as u64);
+        self.host_holds(self.host_weights(trial).saturating_add(host::room_for(state)))
+    }
+
+    pub(super) fn host_holds(&self, bytes: u64) -> bool {
+        self.request.host_memory.is_none_or(|available| host::weights_fit(bytes, available))
+    }
+
+    /// The host memory that is left for state. Weights that stay in their file compete with it for the page cache.
+    pub(super) fn host_room(&self, trial: &Trial) -> Option<u64> {
+        let available = self.request.host_memory?;
+        Some(if self.is_resident(trial) { available - self.host_weights(trial) } else { available / 2 })
     }
 
     /// Shares follow the GPUs' room. The head and the scratch memory are not shared evenly, so layers then move
@@ -107,7 +113,7 @@ impl Planner<'_> {
         Trial::new(self.request, assignment, self.base)
     }
 
-    fn on_gpus<'t>(&'t self, trial: &'t Trial) -> impl Iterator<Item = (&'t Gpu, &'t Footprint)> {
+    pub(super) fn on_gpus<'t>(&'t self, trial: &'t Trial) -> impl Iterator<Item = (&'t Gpu, &'t Footprint)> {
         let gpus = self.request.gpus.iter().enumerate();
         gpus.filter_map(|(index, gpu)| Some((gpu, trial.footprints.get(&Site::Gpu(index))?)))
     }

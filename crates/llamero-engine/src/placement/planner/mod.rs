@@ -1,11 +1,12 @@
 //! Choosing the number of layers: by memory first, and then by predicted speed.
 
+mod context;
 mod fit;
 mod speed;
 
 use super::host::mebibytes;
 use super::trial::Trial;
-use super::{Proposal, Request, Site, survey};
+use super::{Factor, Proposal, Request, Site, survey};
 use crate::{Error, Options};
 
 /// Layers matter more than context beyond this, unless the user has set one.
@@ -24,6 +25,7 @@ struct Planner<'a> {
     base: Options,
     /// Whether memory that the layers leave on GPUs may go to borrowing and to a longer context.
     may_fill_gpus: bool,
+    decided_by: Option<Factor>,
     reasons: Vec<String>,
 }
 
@@ -39,8 +41,9 @@ impl Request<'_> {
             base.context = base.context.min(BASE_CONTEXT);
         }
         let blocks = survey(self.checkpoint)?.layers.len();
+        let may_fill_gpus = ceiling.is_none();
         let mut planner =
-            Planner { request: self, blocks, base, may_fill_gpus: ceiling.is_none(), reasons: Vec::new() };
+            Planner { request: self, blocks, base, may_fill_gpus, decided_by: None, reasons: Vec::new() };
         let trial = match self.layers {
             _ if self.gpus.is_empty() => planner.offload(0, None)?,
             Some(layers) => planner.as_asked(layers.min(blocks + 1))?,
@@ -55,6 +58,7 @@ impl Planner<'_> {
     fn as_asked(&mut self, layers: usize) -> Result<Trial, Error> {
         self.reasons.push(format!("{layers} of {} layers were asked for", self.blocks + 1));
         let trial = self.offload(layers, None)?;
+        let trial = if self.fits(&trial) { trial } else { self.shorten_to_fit(layers)?.unwrap_or(trial) };
         self.borrow_if_faster(trial)
     }
 
@@ -62,7 +66,9 @@ impl Planner<'_> {
         if let Some(layers) = self.request.remembered.filter(|&layers| layers <= ceiling) {
             let trial = self.offload(layers, None)?;
             // It has been seen to run well, so it needs no margin.
-            if self.fits_within(&trial, |gpu| gpu.budget.min(gpu.limit.unwrap_or(u64::MAX))) {
+            let fits = self.fits_within(&trial, |gpu| gpu.less(0));
+            if let Some(trial) = if fits { Some(trial) } else { self.shorten_to_fit(layers)? } {
+                self.decided_by = Some(Factor::Remembered);
                 self.reasons.push(format!("{layers} layers were measured to be the fastest, and saved"));
                 return self.borrow_if_faster(trial);
             }
@@ -76,12 +82,17 @@ impl Planner<'_> {
             let shortage = self.shortage(&self.offload(most + 1, None)?).unwrap_or_default();
             self.reasons.push(format!("{most} of {total} layers fit; with one more, {shortage}"));
         }
-        if self.has_rates() {
-            self.fastest(most, ceiling)
+        let trial = if self.has_rates() {
+            self.fastest(most, ceiling)?
         } else {
             self.reasons.push("speed was not measured, so memory alone decides".to_owned());
-            self.offload(most, None)
-        }
+            self.offload(most, None)?
+        };
+        self.decided_by = match trial.assignment.gpu_layers() {
+            layers if layers < most => Some(Factor::Speed),
+            _ => (most < ceiling).then_some(Factor::Memory),
+        };
+        Ok(trial)
     }
 
     fn conclude(mut self, trial: Trial) -> Proposal {
@@ -113,9 +124,17 @@ impl Planner<'_> {
                 warnings.push(format!("the CPU runs what {name} has no kernel for: {refused}"));
             }
         }
-        let host_weights = self.in_host_memory(&trial, |footprint| footprint.weights);
-        let Trial { assignment, options, footprints, .. } = trial;
-        Proposal { assignment, options, footprints, host_weights, reasons: self.reasons, warnings }
+        Proposal {
+            host_weights: self.host_weights(&trial),
+            is_resident: self.is_resident(&trial),
+            host_room: self.host_room(&trial),
+            assignment: trial.assignment,
+            options: trial.options,
+            footprints: trial.footprints,
+            decided_by: self.decided_by,
+            reasons: self.reasons,
+            warnings,
+        }
     }
 }
 

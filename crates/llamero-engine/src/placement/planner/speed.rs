@@ -2,7 +2,6 @@
 
 use super::Planner;
 use crate::Error;
-use crate::placement::host::weights_fit;
 use crate::placement::trial::Trial;
 use crate::placement::{Assignment, Borrowing, Site};
 
@@ -70,7 +69,7 @@ impl Planner<'_> {
 
     fn consider_borrowing(&self, mut plain: Trial) -> Result<(Trial, Option<String>), Error> {
         let is_partial = matches!(plain.assignment.first_offloaded(), Some((1.., _)));
-        if !(is_partial && self.request.may_borrow && self.may_fill_gpus && self.has_rates()) {
+        if !(is_partial && self.request.is_mapped && self.may_fill_gpus && self.has_rates()) {
             return Ok((plain, None));
         }
         let assignment = plain.assignment.clone();
@@ -88,7 +87,7 @@ impl Planner<'_> {
         }
         let Some(min_tokens) = smallest else { return Ok((plain, None)) };
         let borrowing = from(min_tokens)?;
-        Ok(match self.shortage(&borrowing) {
+        Ok(match self.shortage(&borrowing).or_else(|| self.crowding(&borrowing)) {
             Some(shortage) => (
                 plain,
                 Some(format!("prompts would be faster if the CPU's layers borrowed the GPU, but {shortage}")),
@@ -101,9 +100,11 @@ impl Planner<'_> {
         })
     }
 
-    fn is_resident(&self, trial: &Trial) -> bool {
-        let weights = self.in_host_memory(trial, |footprint| footprint.weights);
-        self.request.host_memory.is_none_or(|available| weights_fit(weights, available))
+    /// Borrowing reads the host's weights from their file, which must stay cached beside their packed copy.
+    fn crowding(&self, trial: &Trial) -> Option<String> {
+        let is_crowded =
+            self.is_resident(trial) && !self.host_holds(self.host_weights(trial).saturating_mul(2));
+        is_crowded.then(|| "the host has no room for their file beside their packed copy".to_owned())
     }
 
     /// The number of offloaded layers, and each GPU's part if there are several.

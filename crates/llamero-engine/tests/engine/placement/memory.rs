@@ -74,6 +74,35 @@ fn only_a_context_that_was_not_set_gives_way_to_layers() {
 }
 
 #[test]
+fn a_context_that_was_not_set_makes_room_for_the_layers_that_were() {
+    let checkpoint = seven_b("q4_0");
+    let context = |budget, layers, remembered| {
+        let request = request(&checkpoint, 32_768, &[budget * MIB]);
+        let proposal = Request { context_may_shrink: true, layers, remembered, ..request }.plan().unwrap();
+        assert_eq!(proposal.assignment.gpu_layers(), 33);
+        proposal.options.context
+    };
+    // 4,800 MiB, less 3,648 of weights and about 60 of scratch, at half a MiB for a token.
+    assert_eq!([context(5120, Some(33), None), context(5120, None, Some(33))], [2048; 2]);
+    assert_eq!(context(3072, Some(33), None), 4096);
+}
+
+#[test]
+fn weights_stay_in_their_file_if_a_copy_would_leave_no_room_for_state() {
+    let checkpoint = seven_b("q4_0");
+    let plan = |available: u64, is_mapped| {
+        let (host_memory, request) = (Some(available * MIB), request(&checkpoint, 4096, &[]));
+        let proposal =
+            Request { context_may_shrink: true, host_memory, is_mapped, ..request }.plan().unwrap();
+        (proposal.is_resident, proposal.options.context)
+    };
+    // The weights take 3,648 MiB. Three quarters of the room, less 256 MiB, go to state at half a MiB for a token.
+    assert_eq!(plan(4000, true), (false, 2304));
+    assert_eq!(plan(4000, false), (true, 256));
+    assert_eq!(plan(5500, true), (true, 2048));
+}
+
+#[test]
 fn a_failed_allocation_is_retried_with_the_most_layers_that_work() {
     let (checkpoint, clock) = (seven_b("q4_0"), Stopwatch::default());
     let honest = request(&checkpoint, 2048, &[2000 * MIB]);

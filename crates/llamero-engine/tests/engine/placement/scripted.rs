@@ -12,7 +12,9 @@ use std::time::Duration;
 use llamero_engine::placement::Clock;
 use llamero_models::checkpoint::Checkpoint;
 use llamero_tensor::backend::{Bindings, CopyRegion, Layout, Node, Program, Region, Span};
-use llamero_tensor::{Backend, Buffer, BufferType, Device, DeviceKind, Error, Op, Result, SharedBytes};
+use llamero_tensor::{
+    Backend, Buffer, BufferType, DType, Device, DeviceKind, Error, Op, Result, SharedBytes,
+};
 
 #[derive(Clone, Default)]
 pub struct Stopwatch(Arc<AtomicU64>);
@@ -33,6 +35,8 @@ impl Clock for Stopwatch {
 #[derive(Clone, Copy, Debug)]
 pub struct Script {
     pub read: f64,
+    /// How many times longer `Q6_K` weights take to read.
+    pub q6_k_penalty: f64,
     pub multiply: f64,
     pub launch: f64,
     pub bus: f64,
@@ -46,12 +50,15 @@ pub enum Paging {
     Never,
     /// What is allocated beyond this many bytes is read over the bus.
     Spills(u64),
+    /// As much is, but of the oldest memory.
+    EvictsOldest(u64),
     /// With more than this many bytes allocated, everything is.
     Thrashes(u64),
 }
 
 pub const CPU: Script = Script {
     read: 25e9,
+    q6_k_penalty: 1.0,
     multiply: 2e11,
     launch: 2e-6,
     bus: f64::INFINITY,
@@ -63,6 +70,7 @@ pub const CPU: Script = Script {
 /// Roughly a Radeon RX 6500 XT.
 pub const CARD: Script = Script {
     read: 120e9,
+    q6_k_penalty: 1.0,
     multiply: 4e12,
     launch: 8e-6,
     bus: 6e9,
@@ -83,6 +91,8 @@ struct Memory {
 }
 
 struct Block {
+    /// The bytes that were allocated before it.
+    start: u64,
     size: u64,
     /// The part of it that did not fit on the card.
     spilled: f64,
@@ -137,7 +147,9 @@ impl Backend for Scripted {
             let script = self.memory.script;
             work.seconds += script.launch + (node.output.layout.elements() * depth) as f64 / script.multiply;
             for operand in streamed {
-                work.reads.push((bindings.locate(operand)?.0.clone(), operand.layout.byte_len() as f64));
+                let penalty = if operand.layout.dtype == DType::Q6K { script.q6_k_penalty } else { 1.0 };
+                work.reads
+                    .push((bindings.locate(operand)?.0.clone(), operand.layout.byte_len() as f64 * penalty));
             }
         }
         Ok(Box::new(work))
@@ -153,10 +165,17 @@ struct Work {
 impl Program for Work {
     fn run(&mut self) -> Result<()> {
         let Memory { script, clock, allocated } = &*self.memory;
-        let thrashes = matches!(script.paging, Paging::Thrashes(limit) if allocated.load(Relaxed) > limit);
+        let beyond = |limit: u64| allocated.load(Relaxed).saturating_sub(limit);
         clock.advance(self.seconds);
         for (buffer, bytes) in &self.reads {
-            let far = if thrashes { 1.0 } else { buffer.memory::<Block>()?.spilled };
+            let block = buffer.memory::<Block>()?;
+            let far = match script.paging {
+                Paging::Thrashes(limit) if beyond(limit) > 0 => 1.0,
+                Paging::EvictsOldest(limit) => {
+                    (beyond(limit + block.start) as f64 / block.size as f64).min(1.0)
+                }
+                _ => block.spilled,
+            };
             clock.advance(bytes * (far / script.bus + (1.0 - far) / script.read));
         }
         Ok(())
@@ -199,6 +218,7 @@ impl BufferType for Memory {
             _ => 0.0,
         };
         Ok(Box::new(Block {
+            start: total - size as u64,
             size: size as u64,
             spilled,
             bus: self.script.bus,

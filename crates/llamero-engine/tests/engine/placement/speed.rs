@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use llamero_engine::placement::{Clock, Gpu, Proposal, Rates, Request, Site};
+use llamero_engine::placement::{Clock, Factor, Gpu, Proposal, Rates, Request, Site};
 use llamero_engine::{Chunk, Engine, Logits, Options};
 use llamero_models::checkpoint::Checkpoint;
 use llamero_tensor::{Backend, DType};
@@ -43,14 +43,20 @@ fn seconds(engine: &mut Engine, tokens: usize, clock: &Stopwatch) -> f64 {
 fn compare(weights: &str, card: Script) -> (Proposal, usize) {
     let (checkpoint, clock) = (seven_b(weights), Stopwatch::default());
     let request = request(&checkpoint, &[Script { capacity: card.capacity.min(LIMIT), ..card }], &clock);
-    let run = |layers| {
-        let (proposal, mut engine) =
-            open(&Request { layers, may_borrow: layers.is_none(), ..request.clone() }, &clock).ok()?;
-        Some((seconds(&mut engine, 1, &clock), proposal))
+    compare_with_hand(&request, &clock)
+}
+
+fn compare_with_hand(request: &Request<'_>, clock: &Stopwatch) -> (Proposal, usize) {
+    let run = |request: &Request<'_>| {
+        let (proposal, mut engine) = open(request, clock).ok()?;
+        Some((seconds(&mut engine, 1, clock), proposal))
     };
-    let by_hand = (0..=33).map_while(|layers| Some((run(Some(layers))?.0, layers)));
+    let (time, proposal) = run(request).unwrap();
+    let fixed =
+        Request { options: proposal.options, context_may_shrink: false, is_mapped: false, ..request.clone() };
+    let by_hand = (0..=33)
+        .map_while(|layers| Some((run(&Request { layers: Some(layers), ..fixed.clone() })?.0, layers)));
     let (best_time, best) = by_hand.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
-    let (time, proposal) = run(None).unwrap();
     assert!(time <= 1.05 * best_time, "{time} s, against {best_time} s with {best} layers: {proposal:?}");
     (proposal, best)
 }
@@ -81,9 +87,26 @@ fn a_fast_card_is_filled() {
 }
 
 #[test]
+fn with_no_flags_the_margin_costs_little() {
+    for (weights, budget) in [("q4_0", 3434), ("q4_0", 4096), ("f16", 4096)] {
+        let (checkpoint, clock) = (seven_b(weights), Stopwatch::default());
+        let mut request = request(&checkpoint, &[Script { capacity: budget * MIB, ..CARD }], &clock);
+        (request.gpus[0].limit, request.options.context, request.context_may_shrink) = (None, 4096, true);
+        assert_eq!(compare_with_hand(&request, &clock).0.decided_by, Some(Factor::Memory));
+    }
+}
+
+#[test]
+fn a_slow_kernel_for_the_head_is_not_taken_for_paging() {
+    let (proposal, best) = compare("q4_0", Script { q6_k_penalty: 5.0, ..CARD });
+    assert!(best > 5 && proposal.warnings.is_empty(), "{best}: {proposal:?}");
+}
+
+#[test]
 fn a_slow_card_is_left_alone() {
     let (proposal, best) = compare("q4_0", Script { read: 8e9, ..CARD });
     assert_eq!((proposal.assignment.gpu_layers(), best), (0, 0));
+    assert_eq!(proposal.decided_by, Some(Factor::Speed));
 }
 
 #[test]
@@ -95,7 +118,9 @@ fn a_card_with_slow_launches_gets_only_the_head() {
 #[test]
 fn a_card_that_pages_is_backed_off_from() {
     for threshold in [300, 1500, 3200] {
-        for paging in [Paging::Spills(threshold * MIB), Paging::Thrashes(threshold * MIB)] {
+        for paging in
+            [Paging::Spills, Paging::EvictsOldest, Paging::Thrashes].map(|kind| kind(threshold * MIB))
+        {
             let (proposal, _) = compare("q4_0", Script { paging, ..CARD });
             assert!(
                 matches!(&proposal.warnings[..], [only] if only.contains("pages")),
@@ -108,9 +133,9 @@ fn a_card_that_pages_is_backed_off_from() {
 #[test]
 fn prompts_borrow_the_card_only_where_that_is_faster() {
     let checkpoint = seven_b("q4_0");
-    let prompt = |card, may_borrow| {
+    let prompt = |card, is_mapped| {
         let clock = Stopwatch::default();
-        let request = Request { layers: Some(4), may_borrow, ..request(&checkpoint, &[card], &clock) };
+        let request = Request { layers: Some(4), is_mapped, ..request(&checkpoint, &[card], &clock) };
         let (proposal, mut engine) = open(&request, &clock).unwrap();
         (proposal.assignment.borrowing, [1, 512].map(|tokens| seconds(&mut engine, tokens, &clock)))
     };
@@ -119,6 +144,22 @@ fn prompts_borrow_the_card_only_where_that_is_faster() {
     assert!(borrowing.is_some() && batch < plain_batch / 4.0, "{batch} against {plain_batch}");
     assert!((token / plain_token - 1.0).abs() < 1e-6);
     assert_eq!(prompt(Script { bus: 1e8, ..CARD }, true).0, None);
+}
+
+#[test]
+fn nothing_is_borrowed_from_a_file_that_cannot_stay_cached() {
+    let checkpoint = seven_b("q4_0");
+    let request = Request { layers: Some(4), ..request(&checkpoint, &[CARD], &Stopwatch::default()) };
+    let borrows = |mebibytes: u64| {
+        Request { host_memory: Some(mebibytes * MIB), ..request.clone() }
+            .plan()
+            .unwrap()
+            .assignment
+            .borrowing
+            .is_some()
+    };
+    // The host has 3,219 MiB of weights. With the least memory they are not packed, and the file is all there is.
+    assert_eq!([3000, 5000, 7000].map(borrows), [true, false, true]);
 }
 
 #[test]

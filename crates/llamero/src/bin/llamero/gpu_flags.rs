@@ -49,12 +49,13 @@ impl Devices {
 
 /// Says where the layers went. Scripts look for the first line, which is llama.cpp's.
 pub fn announce(placement: &Placement) {
-    let Placement { gpu_layers, total_layers, devices, .. } = placement;
+    let Placement { gpu_layers, total_layers, devices, verdict, .. } = placement;
     console::note(format_args!("offloaded {gpu_layers}/{total_layers} layers to GPU"));
     for device in devices {
         let (name, description, size) = (&device.name, &device.description, device.bytes().div_ceil(1 << 20));
         console::note(format_args!("{name}: {description}, {size} MiB"));
     }
+    verdict.iter().for_each(console::note);
 }
 
 fn shares(text: &str) -> Result<Shares, &'static str> {

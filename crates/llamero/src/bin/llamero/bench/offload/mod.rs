@@ -18,8 +18,9 @@ use crate::{console, interrupt, output};
 #[derive(clap::Args)]
 #[command(mut_arg("n_gpu_layers", |arg| arg.hide(true)))]
 pub struct Args {
-    /// The values of -ngl to try: numbers, all or auto
+    /// The values of -ngl to try: numbers, all or auto. With --save the default also has auto
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "0,1,2,3,4")]
+    #[arg(default_value_if("save", "true", "0,1,2,3,4,auto"))]
     layers: Vec<GpuLayers>,
     /// Runs of each setting; the median counts
     #[arg(short, long, value_name = "N", default_value_t = 3, value_parser = positive)]
