@@ -47,9 +47,11 @@ ignored() {
 
 # validated DRIVER FILTER...: the back end's tests under the validation layers, which must load and stay silent.
 validated() {
-  VK_DRIVER_FILES=$1 VK_LAYER_PATH=$tools/layers VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
+  # Debian's driver would load the system's libstdc++ first, which is too old for the layers.
+  LD_PRELOAD=$tools/vulkan/lib/libstdc++.so.6 \
+    VK_DRIVER_FILES=$1 VK_LAYER_PATH=$tools/layers VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
     VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true VK_LOADER_DEBUG=layer \
-    ignored --test vulkan -- --nocapture --test-threads 1 "${@:2}" | grep -E 'passed|FAILED|panicked|Mesa|within|Validation|VUID|^error'
+    ignored --test vulkan -- --nocapture --test-threads 1 "${@:2}" | grep -E 'passed|FAILED|panicked|within|Validation|VUID|^error'
   grep -q 'Inserted device layer.*VK_LAYER_KHRONOS_validation' "$tools/last.log" || fail "the validation layers did not load"
   if grep -Eq 'Validation (Error|Warning)|VUID-|SYNC-HAZARD' "$tools/last.log"; then fail "the validation layers complained"; fi
 }
@@ -58,7 +60,7 @@ validated() {
 type_check() {
   conda "rust-$1" rust=1.94.0 "rust-std-$1=1.94.0"
   local ring
-  ring=$(cargo metadata --locked --format-version 1 | grep -o '"links":"ring_core[0-9_]*"' | cut -d'"' -f4)
+  ring=$(cargo metadata --quiet --locked --format-version 1 | grep -o '"links":"ring_core[0-9_]*"' | cut -d'"' -f4)
   PATH=$tools/rust-$1/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/cross \
     cargo check --quiet --workspace --locked --target "$1" --config "target.$1.$ring.skip='1'"
 }
