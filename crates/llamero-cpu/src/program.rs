@@ -73,7 +73,9 @@ impl<S: Simd> Program for Steps<S> {
             match kernel {
                 Kernel::MatMul(phase) => phase.run(s, frame, workers)?,
                 Kernel::Lookup(matrix) => ops::lookup(s, matrix.memory()?, frame, &mut workers.pool)?,
-                Kernel::Single(Op::PagedAttention { scale }) => attention::run(s, *scale, frame, workers)?,
+                Kernel::Single(Op::PagedAttention { scale, .. }) => {
+                    attention::run(s, *scale, frame, workers)?
+                }
                 Kernel::Single(op) => ops::run(s, *op, frame, &mut workers.pool)?,
             }
         }

@@ -32,7 +32,7 @@ pub use graph::Graph;
 pub use half::{bf16, f16};
 pub use llamero_quant::{DType, SharedBytes};
 pub use op::*;
-pub use ops::PageTable;
+pub use ops::{DeltaInputs, PageTable, Scoring, SlotTable};
 pub use reference::Reference;
 pub use schedule::{GraphAllocator, Plan, Scheduler, Split};
 pub use tensor::Tensor;

@@ -17,6 +17,10 @@ pub enum Op {
     },
     /// `[matrix, x]`.
     MatMul,
+    /// `[experts, x, choices]`. The choices are contiguous.
+    RoutedMatMul,
+    /// `[results, scores, choices]`. The choices are contiguous.
+    Blend,
     /// `[table, indices]`.
     GetRows,
     /// `[rows, indices]`, always in place.
@@ -28,11 +32,21 @@ pub enum Op {
     },
     /// `[x, table]`.
     Rope(RopeStyle),
-    /// `[queries, keys, values, positions, table starts, pages]`.
+    /// `[queries, keys, values, positions, table starts, pages]`, and then `sinks` if there are any.
     PagedAttention {
         /// Scales the scores.
         scale: f32,
+        /// The most positions that a token attends to. It is not zero.
+        window: Option<usize>,
     },
+    /// `[x, source slots, target slots, kernel, history]`. The history is contiguous.
+    CausalConv,
+    /// The first three inputs of a [`Op::CausalConv`], in place on its history.
+    KeepHistory,
+    /// `[queries, keys, values, decays, rates, source slots, target slots, memory]`. The memory is contiguous.
+    DeltaRule,
+    /// The first seven inputs of a [`Op::DeltaRule`], in place on its memory.
+    KeepMemory,
     /// `[x]`, of the output's shape.
     Unary(Unary),
     /// `[x]`, of the output's shape.

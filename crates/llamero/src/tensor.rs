@@ -70,10 +70,10 @@ use std::sync::Arc;
 
 pub use llamero_tensor::backend::host_buffer_type;
 pub use llamero_tensor::{
-    Backend, Binary, Buffer, BufferType, Context, DType, Device, DeviceKind, Element, Error, ErrorKind,
-    Graph, GraphAllocator, Location, PAGE_TOKENS, PageTable, Plan, Pooling, RangeCopy, Reduction, Result,
-    RopeStyle, Scheduler, SharedBytes, Sliding, SortOrder, Split, Strided, Tensor, Transfer, Unary, Usage,
-    bf16, copy_n, copy_ranges, f16, get_n, set_n,
+    Backend, Binary, Buffer, BufferType, Context, DType, DeltaInputs, Device, DeviceKind, Element, Error,
+    ErrorKind, Graph, GraphAllocator, Location, PAGE_TOKENS, PageTable, Plan, Pooling, RangeCopy, Reduction,
+    Result, RopeStyle, Scheduler, Scoring, SharedBytes, Sliding, SlotTable, SortOrder, Split, Strided,
+    Tensor, Transfer, Unary, Usage, bf16, copy_n, copy_ranges, f16, get_n, set_n,
 };
 
 use crate::backends::{self, CPU};

@@ -53,7 +53,7 @@ pub(crate) fn lower(
             lowering.rotate_and_store(nodes)?;
         } else if let [node] = step {
             match node.op {
-                Op::PagedAttention { scale } => lowering.attention(node, scale)?,
+                Op::PagedAttention { scale, .. } => lowering.attention(node, scale)?,
                 Op::Rope(_) | Op::SetRows => lowering.rotate_or_store(node)?,
                 _ => lowering.row_op(node)?,
             }

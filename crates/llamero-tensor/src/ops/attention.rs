@@ -16,6 +16,25 @@ pub struct PageTable {
     pub pages: Tensor,
 }
 
+/// How [`Tensor::paged_attention`] weighs positions. A bare scale converts into one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scoring {
+    /// Scales the scores.
+    pub scale: f32,
+    /// A token attends to at most this many positions, its own being the last. The entries of a page list that
+    /// lie wholly before them are not read, and may hold anything.
+    pub window: Option<usize>,
+    /// For each head, one more f32 score. It takes its share of the softmax and contributes no value.
+    pub sinks: Option<Tensor>,
+}
+
+impl From<f32> for Scoring {
+    fn from(scale: f32) -> Self {
+        Self { scale, window: None, sinks: None }
+    }
+}
+
 impl Tensor {
     /// The table for [`Tensor::rope`] at these i32 positions: per token, the cosines of `position * frequency`,
     /// then the sines, all times `magnitude`. One table serves every layer and head.
@@ -80,7 +99,15 @@ impl Tensor {
     /// Causal attention of these `[width, heads, tokens]` queries over `[width, cells, kv_heads]` keys and values
     /// of any float or quantized type, held in pages of [`PAGE_TOKENS`] cells. Tokens may belong to different
     /// sequences.
-    pub fn paged_attention(&self, keys: &Self, values: &Self, table: &PageTable, scale: f32) -> Result<Self> {
+    pub fn paged_attention(
+        &self,
+        keys: &Self,
+        values: &Self,
+        table: &PageTable,
+        scoring: impl Into<Scoring>,
+    ) -> Result<Self> {
+        let Scoring { scale, window, sinks } = scoring.into();
+        ensure!(window != Some(0), Invalid, "an attention window cannot be empty");
         self.ensure_dtype(DType::F32, "queries")?;
         keys.ensure_weights("keys")?;
         values.ensure_weights("values")?;
@@ -95,9 +122,16 @@ impl Tensor {
         table.positions.ensure_vector(DType::I32, tokens, "positions")?;
         table.starts.ensure_vector(DType::I32, tokens, "page list starts")?;
         table.pages.ensure_vector(DType::I32, table.pages.shape()[0], "page lists")?;
+        sinks.iter().try_for_each(|sinks| sinks.ensure_vector(DType::F32, heads, "sinks"))?;
         let inputs = [self, keys, values, &table.positions, &table.starts, &table.pages];
-        let inputs = inputs.into_iter().map(Self::with_dense_rows).collect::<Result<Vec<_>>>()?;
+        let inputs =
+            inputs.into_iter().chain(&sinks).map(Self::with_dense_rows).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<_> = inputs.iter().collect();
-        Self::from_op(Op::PagedAttention { scale }, &inputs, DType::F32, &[value_width, heads, tokens])
+        Self::from_op(
+            Op::PagedAttention { scale, window },
+            &inputs,
+            DType::F32,
+            &[value_width, heads, tokens],
+        )
     }
 }

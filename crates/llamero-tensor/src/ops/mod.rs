@@ -3,13 +3,16 @@
 mod arrange;
 mod attention;
 mod elementwise;
+mod experts;
 mod matmul;
 mod norm;
+mod recurrent;
 mod reduce;
 mod rows;
 mod window;
 
-pub use attention::PageTable;
+pub use attention::{PageTable, Scoring};
+pub use recurrent::{DeltaInputs, SlotTable};
 
 use crate::error::ensure;
 use crate::{DType, Result, Tensor};

@@ -5,6 +5,7 @@ use crate::backend::try_vec;
 use crate::error::error;
 use crate::{DType, Result, Tensor};
 
+#[derive(Clone)]
 pub(super) struct Array {
     pub shape: [usize; 4],
     pub values: Vec<f64>,

@@ -37,7 +37,7 @@ pub(super) fn rope(x: &Array, table: &Array, style: RopeStyle) -> Result<Array> 
 pub(super) fn paged(
     [queries, keys, values]: [&Array; 3],
     [positions, starts, pages]: [&Array; 3],
-    scale: f32,
+    (scale, window, sinks): (f32, Option<usize>, Option<&Array>),
     shape: [usize; 4],
 ) -> Result<Array> {
     let (listed, group) = (pages.shape[0], queries.shape[1] / keys.shape[2]);
@@ -45,13 +45,14 @@ pub(super) fn paged(
         let start = index(starts.values[token], listed, "page list start")?;
         let last = index(positions.values[token], (listed - start) * PAGE_TOKENS, "position")?;
         let mut rows = Vec::new();
-        for position in 0..=last {
+        for position in window.map_or(0, |window| (last + 1).saturating_sub(window))..=last {
             let page =
                 index(pages.values[start + position / PAGE_TOKENS], keys.shape[1] / PAGE_TOKENS, "page")?;
             rows.push([page * PAGE_TOKENS + position % PAGE_TOKENS, head / group, 0]);
         }
         let query = queries.row([head, token, 0]);
-        let weights = softmax(rows.iter().map(|&row| f64::from(scale) * dot(query, keys.row(row))).collect());
+        let scores = rows.iter().map(|&row| f64::from(scale) * dot(query, keys.row(row)));
+        let weights = softmax(scores.chain(sinks.map(|sinks| sinks.values[head])).collect());
         Ok((0..shape[0])
             .map(|i| rows.iter().zip(&weights).map(|(&row, w)| w * values.row(row)[i]).sum())
             .collect())

@@ -4,7 +4,9 @@ mod array;
 mod attention;
 mod convert;
 mod elementwise;
+mod experts;
 mod ops;
+mod recurrent;
 mod rows;
 mod verbatim;
 mod window;
@@ -89,7 +91,11 @@ impl Program for Interpreter {
                 }
                 _ => {
                     let inputs = inputs.iter().map(Array::read).collect::<Result<Vec<_>>>()?;
-                    ops::evaluate(*op, &inputs, output.shape())?.write(output)?;
+                    match op {
+                        Op::KeepHistory | Op::KeepMemory => ops::advance(&inputs, Array::read(output)?),
+                        _ => ops::evaluate(*op, &inputs, output.shape()),
+                    }?
+                    .write(output)?;
                 }
             }
         }

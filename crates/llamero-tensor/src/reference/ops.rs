@@ -2,7 +2,7 @@
 
 use super::array::{Array, dot, index};
 use super::elementwise::{binary, unary};
-use super::{attention, rows, window};
+use super::{attention, experts, recurrent, rows, window};
 use crate::error::error;
 use crate::{Op, Result, Tensor};
 
@@ -48,11 +48,38 @@ pub(super) fn evaluate(op: Op, inputs: &[Array], shape: [usize; 4]) -> Result<Ar
             attention::rope_table(positions, frequencies, magnitude, shape)
         }
         (Op::Rope(style), [x, table]) => attention::rope(x, table, style),
-        (Op::PagedAttention { scale }, [queries, keys, values, positions, starts, pages]) => {
-            attention::paged([queries, keys, values], [positions, starts, pages], scale, shape)
+        (
+            Op::PagedAttention { scale, window },
+            [queries, keys, values, positions, starts, pages, sinks @ ..],
+        ) => attention::paged(
+            [queries, keys, values],
+            [positions, starts, pages],
+            (scale, window, sinks.first()),
+            shape,
+        ),
+        (Op::RoutedMatMul, [matrices, x, choices]) => experts::routed_matmul([matrices, x, choices], shape),
+        (Op::Blend, [results, scores, choices]) => experts::blend([results, scores, choices], shape),
+        (Op::CausalConv, [x, sources, targets, kernel, history]) => {
+            recurrent::causal_conv(x, [sources, targets], kernel, history)
+        }
+        (Op::DeltaRule, [given @ .., memory]) => {
+            recurrent::delta_rule(delta_inputs(given)?, &mut memory.clone())
         }
         _ => Err(error!(Invalid, "{op:?} does not take {} inputs", inputs.len())),
     }
+}
+
+/// The state that a recurrent op leaves.
+pub(super) fn advance(inputs: &[Array], mut state: Array) -> Result<Array> {
+    match inputs {
+        [x, sources, targets] => recurrent::conv_windows(x, [sources, targets], &mut state)?,
+        given => recurrent::delta_rule(delta_inputs(given)?, &mut state)?,
+    };
+    Ok(state)
+}
+
+fn delta_inputs(given: &[Array]) -> Result<&[Array; 7]> {
+    given.try_into().map_err(|_| error!(Invalid, "the delta rule does not take {} inputs", given.len()))
 }
 
 pub(super) fn set_rows(target: &Tensor, rows: &Array, indices: &Array) -> Result<()> {
