@@ -13,4 +13,7 @@ mod model;
 pub use error::Error;
 pub use families::load;
 pub use loader::{Part, Weight};
-pub use model::{Addresses, AttentionShape, AttentionState, Model, Pass, Spec};
+pub use model::{
+    AttentionShape, AttentionState, LayerState, Model, Pass, Pooling, RecurrentShape, RecurrentState, Spec,
+    StateShape,
+};

@@ -31,6 +31,8 @@ pub struct Weight<'a> {
     pub name: &'a str,
     /// What uses it. A tied embedding comes twice, for the input and for the head.
     pub part: Part,
+    /// Whether it is a stack of experts' matrices, of which a token uses few.
+    pub is_routed: bool,
     /// Its type.
     pub dtype: DType,
     /// Its shape, innermost first.
@@ -131,8 +133,15 @@ impl<'a> Loader<'a> {
         if !dtype.is_quantized() && !matches!(dtype, DType::F32 | DType::F16 | DType::BF16) {
             return Err(Error::Unsupported(format!("type {dtype} for tensor {name:?}")));
         }
-        Ok((self.place)(Weight { name, part, dtype, shape: &shape, read: &|| Ok(checkpoint.read(name)?) })?
-            .named(name))
+        Ok((self.place)(Weight {
+            name,
+            part,
+            is_routed: false,
+            dtype,
+            shape: &shape,
+            read: &|| Ok(checkpoint.read(name)?),
+        })?
+        .named(name))
     }
 
     /// A vector, as `f32`.
@@ -152,8 +161,14 @@ impl<'a> Loader<'a> {
     /// A vector that was computed from the settings.
     pub fn constant(&mut self, name: &str, values: &[f32]) -> Result<Tensor, Error> {
         let read = || Ok(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into());
-        let weight =
-            Weight { name, part: Part::of(name), dtype: DType::F32, shape: &[values.len()], read: &read };
+        let weight = Weight {
+            name,
+            part: Part::of(name),
+            is_routed: false,
+            dtype: DType::F32,
+            shape: &[values.len()],
+            read: &read,
+        };
         Ok((self.place)(weight)?.named(name))
     }
 

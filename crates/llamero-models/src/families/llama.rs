@@ -4,7 +4,7 @@ use llamero_tensor::{Result, RopeStyle, Tensor, Unary};
 
 use crate::layers::{Attention, Embedding, FeedForward, Heads, RmsNorm, Rope};
 use crate::loader::Loader;
-use crate::{Error, Model, Pass, Spec};
+use crate::{Error, Model, Pass, Spec, StateShape};
 
 struct Block {
     attention_norm: RmsNorm,
@@ -43,8 +43,12 @@ pub(super) fn load(loader: &mut Loader<'_>) -> Result<Box<dyn Model>, Error> {
     }
     let spec = Spec {
         vocabulary: embedding.vocabulary(),
+        width,
+        has_fixed_context: false,
+        is_causal: true,
+        pooling: None,
         trained_context: loader.context_length()?,
-        layers: heads.iter().map(|heads| heads.state).collect(),
+        layers: heads.iter().map(|heads| StateShape::Attention(heads.state)).collect(),
     };
     let rope = Rope::load(loader, heads[0].state.key_width, RopeStyle::Adjacent)?;
     let output_norm = RmsNorm::load(loader, "output_norm", width)?;
@@ -56,7 +60,7 @@ impl Model for Llama {
         &self.spec
     }
 
-    fn forward(&self, pass: &mut Pass) -> Result<Tensor> {
+    fn hidden(&self, pass: &mut Pass) -> Result<Tensor> {
         let rotation = self.rope.at(&pass.positions)?;
         let mut x = self.embedding.lookup(&pass.tokens)?;
         for (layer, block) in self.blocks.iter().enumerate() {
@@ -67,6 +71,10 @@ impl Model for Llama {
             }
             x = block.feed_forward.forward(&block.feed_forward_norm.forward(&x)?)?.add(&x)?;
         }
-        self.embedding.logits(&self.output_norm.forward(&x)?)
+        self.output_norm.forward(&x)
+    }
+
+    fn logits(&self, hidden: &Tensor) -> Result<Tensor> {
+        self.embedding.logits(hidden)
     }
 }

@@ -4,7 +4,7 @@ use llamero_tensor::{Result, Tensor};
 
 use super::{Linear, Rotation};
 use crate::loader::Loader;
-use crate::{Addresses, AttentionShape, Error, Pass};
+use crate::{AttentionShape, Error, LayerState, Pass};
 
 /// The heads of one attention layer.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl Heads {
                     "{queries} heads cannot share {kv_heads} key-value heads"
                 )));
             }
-            Ok(Self { queries, state: AttentionShape { kv_heads, key_width, value_width } })
+            Ok(Self { queries, state: AttentionShape { kv_heads, key_width, value_width, window: None } })
         };
         queries.into_iter().zip(kv_heads).map(heads).collect()
     }
@@ -44,7 +44,7 @@ pub(crate) struct Attention {
 
 impl Attention {
     pub fn load(loader: &mut Loader<'_>, layer: usize, width: usize, heads: Heads) -> Result<Self, Error> {
-        let AttentionShape { kv_heads, key_width, value_width } = heads.state;
+        let AttentionShape { kv_heads, key_width, value_width, .. } = heads.state;
         let mut linear =
             |name, inputs, outputs| Linear::load(loader, &format!("blk.{layer}.{name}"), inputs, outputs);
         // A saturated size matches no tensor, so it is reported as a wrong shape.
@@ -59,13 +59,20 @@ impl Attention {
     }
 
     pub fn forward(&self, x: &Tensor, rotation: &Rotation, pass: &mut Pass) -> Result<Tensor> {
-        let (AttentionShape { kv_heads, key_width, value_width }, tokens) = (self.heads.state, x.shape()[1]);
+        let (AttentionShape { kv_heads, key_width, value_width, .. }, tokens) =
+            (self.heads.state, x.shape()[1]);
         let [queries, keys, values] = Linear::together([&self.query, &self.key, &self.value], x)?;
         let queries = rotation.apply(&queries.reshape(&[key_width, self.heads.queries, tokens])?)?;
         let keys = rotation.apply(&keys.reshape(&[key_width, kv_heads, tokens])?)?;
         let values = values.reshape(&[value_width, kv_heads, tokens])?;
 
-        let (state, Addresses { table, cells }) = (&mut pass.state[self.layer], &pass.addresses[self.layer]);
+        let LayerState::Attention(state) = &mut pass.state[self.layer] else {
+            return Err(llamero_tensor::Error::new(
+                llamero_tensor::ErrorKind::Invalid,
+                "a block has the wrong kind of state",
+            ));
+        };
+        let (table, cells) = (&state.table, &state.cells);
         let by_head = [0, 2, 1, 3];
         state.keys = state.keys.set_rows(&keys.permute(by_head)?, cells)?;
         state.values = state.values.set_rows(&values.permute(by_head)?, cells)?;
