@@ -2,15 +2,28 @@
 
 use std::sync::Arc;
 
-use llamero_models::{AttentionState, Spec};
+use llamero_models::{AttentionShape, Spec, StateShape};
 use llamero_tensor::{BufferType, Context, PAGE_TOKENS, RangeCopy, Result, Tensor, copy_ranges};
 
 use crate::placement::{Assignment, Backends, at};
 use crate::{Batching, Options};
 
+pub(crate) struct KeysAndValues {
+    pub keys: Tensor,
+    pub values: Tensor,
+}
+
+/// The shapes of the blocks that attend to all positions.
+pub(crate) fn full_attention(spec: &Spec) -> impl Iterator<Item = AttentionShape> {
+    spec.layers.iter().filter_map(|layer| match layer {
+        StateShape::Attention(shape) if shape.window.is_none() => Some(*shape),
+        _ => None,
+    })
+}
+
 /// Keys and values of every layer, laid out by head so that attention reads each head as one stream.
 pub(crate) struct Cache {
-    pub layers: Vec<AttentionState>,
+    pub layers: Vec<KeysAndValues>,
     /// Where each layer's are.
     memories: Vec<Arc<dyn BufferType>>,
     pub batching: Batching,
@@ -20,9 +33,9 @@ impl Cache {
     pub fn new(spec: &Spec, options: &Options, backends: &Backends, assignment: &Assignment) -> Result<Self> {
         let mut layers = Vec::with_capacity(spec.layers.len());
         let mut memories = Vec::with_capacity(spec.layers.len());
-        for (block, shape) in spec.layers.iter().enumerate() {
+        for (block, shape) in full_attention(spec).enumerate() {
             let tensor = |dtype, width| Tensor::new(dtype, &[width, options.cells(), shape.kv_heads]);
-            layers.push(AttentionState {
+            layers.push(KeysAndValues {
                 keys: tensor(options.key_type, shape.key_width)?,
                 values: tensor(options.value_type, shape.value_width)?,
             });

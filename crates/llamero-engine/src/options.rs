@@ -4,6 +4,7 @@ use llamero_models::Spec;
 use llamero_tensor::{DType, PAGE_TOKENS};
 
 use crate::Error;
+use crate::cache::full_attention;
 
 /// Positions and cells are `i32` on every device; this leaves room to spare.
 const MAX_CONTEXT: usize = 1 << 26;
@@ -41,7 +42,7 @@ impl Options {
             bytes
                 .ok_or_else(|| Error::Invalid(format!("heads of {width} values cannot be stored as {dtype}")))
         };
-        spec.layers.iter().try_fold(0, |sum, layer| {
+        full_attention(spec).try_fold(0, |sum, layer| {
             Ok(sum
                 + layer.kv_heads
                     * (row(self.key_type, layer.key_width)? + row(self.value_type, layer.value_width)?))
@@ -67,6 +68,9 @@ impl Options {
             if !(1..=limit).contains(&value) {
                 return Err(Error::Invalid(format!("{what} must be between 1 and {limit}, not {value}")));
             }
+        }
+        if !spec.is_causal || full_attention(spec).count() < spec.layers.len() {
+            return Err(Error::Invalid("the engine runs only causal models with full attention".to_owned()));
         }
         // Forks share pages, so every sequence of a batch may list them all.
         if self.max_sequences.min(self.max_batch).saturating_mul(self.pages()) > i32::MAX as usize {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use llamero_models::{Addresses, Part, Pass};
+use llamero_models::{AttentionState, LayerState, Part, Pass};
 use llamero_tensor::{Context, DType, PageTable, Result, Tensor, Transfer, set_n};
 
 use super::Key;
 use crate::Options;
-use crate::cache::Cache;
+use crate::cache::{Cache, KeysAndValues};
 use crate::placement::{Assignment, Backends, Site, at};
 
 /// The inputs of a [`Pass`], as host data or as the tensors that receive it.
@@ -91,22 +91,22 @@ impl Receivers {
 
     pub fn pass(&self, key: Key, cache: &Cache) -> Result<Pass> {
         let per_token = |tensor: &Tensor| tensor.slice(0, 0..key.tokens);
-        let addresses = |&site: &Site| {
+        let state = |(&site, layer): (&Site, &KeysAndValues)| {
             let Inputs { positions, cells, starts, pages, .. } = at(&self.tensors, site)?;
             let table = PageTable {
                 positions: per_token(positions)?,
                 starts: per_token(starts)?,
                 pages: pages.clone(),
             };
-            Ok(Addresses { table, cells: per_token(cells)? })
+            let (keys, values) = (layer.keys.clone(), layer.values.clone());
+            Ok(LayerState::Attention(AttentionState { keys, values, table, cells: per_token(cells)? }))
         };
         let first = at(&self.tensors, self.first)?;
         Ok(Pass {
             tokens: per_token(&first.tokens)?,
             positions: per_token(&first.positions)?,
             wanted: at(&self.tensors, self.last)?.wanted.slice(0, 0..key.wanted.max(1))?,
-            addresses: self.state.iter().map(addresses).collect::<Result<_>>()?,
-            state: cache.layers.clone(),
+            state: self.state.iter().zip(&cache.layers).map(state).collect::<Result<_>>()?,
         })
     }
 

@@ -5,7 +5,7 @@ mod pins;
 
 use std::sync::Arc;
 
-use llamero_models::Model;
+use llamero_models::{LayerState, Model};
 use llamero_tensor::backend::try_vec;
 use llamero_tensor::{Backend, Graph, Plan, Result, Scheduler, Tensor};
 
@@ -119,9 +119,9 @@ impl Runner {
     /// The plan for `key`, unless it needs more memory on a GPU than is reserved there.
     fn prepare(&mut self, key: Key, cache: &Cache) -> Result<Option<Prepared>> {
         let mut pass = self.receivers.pass(key, cache)?;
-        let logits = self.model.forward(&mut pass)?;
+        let logits = self.model.logits(&self.model.hidden(&mut pass)?)?;
         // Leaving the logits out prunes all that only they need.
-        let state = pass.state.iter().flat_map(|layer| [&layer.keys, &layer.values]);
+        let state = pass.state.iter().flat_map(LayerState::tensors);
         let graph = Graph::new(state.chain((key.wanted > 0).then_some(&logits)))?;
         if self.sites.len() > 1 {
             pins::pin(&mut self.scheduler, &self.sites, &graph, &self.assignment, cache)?;

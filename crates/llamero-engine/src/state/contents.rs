@@ -7,6 +7,7 @@ use llamero_models::{AttentionShape, Spec};
 use llamero_tensor::{DType, PAGE_TOKENS};
 
 use super::rows::RowMap;
+use crate::cache::full_attention;
 use crate::ledger::Sequence;
 use crate::{Error, Options};
 
@@ -26,7 +27,7 @@ pub(super) struct Layer {
 
 impl Identity {
     pub fn new(fingerprint: u64, spec: &Spec, &Options { key_type, value_type, .. }: &Options) -> Self {
-        let layers = spec.layers.iter().map(|&shape| Layer { shape, key_type, value_type }).collect();
+        let layers = full_attention(spec).map(|shape| Layer { shape, key_type, value_type }).collect();
         Self { fingerprint, layers }
     }
 

@@ -91,6 +91,10 @@ impl Reader<'_> {
     fn layer(&mut self) -> Result<Layer, FileProblem> {
         let (kv_heads, key_type, key_width) = (self.count()?, self.dtype()?, self.count()?);
         let (value_type, value_width) = (self.dtype()?, self.count()?);
-        Ok(Layer { shape: AttentionShape { kv_heads, key_width, value_width }, key_type, value_type })
+        Ok(Layer {
+            shape: AttentionShape { kv_heads, key_width, value_width, window: None },
+            key_type,
+            value_type,
+        })
     }
 }
