@@ -1,6 +1,7 @@
-//! Finding the runs of nodes that a back end can compute as one matmul step.
+//! Finding the runs of nodes that a back end can compute as one step.
 //!
 //! In a transformer these are norm + Q, K and V; output + residual; norm + gate + up + activation; and down + residual.
+//! Experts add a routed gate + up + activation, and a recurrent layer its outputs + state.
 
 use crate::backend::{Node, Operand};
 use crate::{Binary, DType, Op, Unary};
@@ -54,6 +55,69 @@ pub fn matmuls(nodes: &[Node]) -> Option<Group<'_>> {
         return None;
     }
     Some(Group { norm, matmuls, finish: after.first().and_then(|node| Some((finish(matmuls, node)?, node))) })
+}
+
+/// The longest group of [`Op::RoutedMatMul`] that `nodes` start with: one, or two with the same input, the same choices
+/// and equally many experts. It has no norm, and its only finish is [`Finish::Gate`].
+pub fn routed(nodes: &[Node]) -> Option<Group<'_>> {
+    let first = nodes.first().filter(|node| node.op == Op::RoutedMatMul)?;
+    let is_sibling = |second: &Node| {
+        second.op == Op::RoutedMatMul
+            && second.inputs[1..] == first.inputs[1..]
+            && second.inputs[0].layout.shape[2] == first.inputs[0].layout.shape[2]
+            && second.inputs[0].storage != first.output.storage
+    };
+    let (matmuls, after) = nodes.split_at(1 + usize::from(nodes.get(1).is_some_and(is_sibling)));
+    let finish = after.first().and_then(|node| Some((finish(matmuls, node)?, node)));
+    Some(Group {
+        norm: None,
+        matmuls,
+        finish: finish.filter(|(finish, _)| matches!(finish, Finish::Gate(_))),
+    })
+}
+
+/// A recurrent op, the op that stores its state, or both: one scan over the tokens.
+#[derive(Clone, Copy, Debug)]
+pub struct Scan<'a> {
+    /// The inputs that both ops take: the first three of a convolution, or the first seven of a delta rule.
+    pub inputs: &'a [Operand],
+    /// The history or the memory. If the scan does both, no other input shares its storage.
+    pub state: Operand,
+    /// The [`Op::CausalConv`] or [`Op::DeltaRule`], if the outputs are wanted.
+    pub outputs: Option<&'a Node>,
+    /// The [`Op::KeepHistory`] or [`Op::KeepMemory`], if the new state is wanted.
+    pub keep: Option<&'a Node>,
+}
+
+impl Scan<'_> {
+    /// The number of nodes.
+    pub fn node_count(&self) -> usize {
+        usize::from(self.outputs.is_some()) + usize::from(self.keep.is_some())
+    }
+}
+
+/// The longest scan that `nodes` start with.
+pub fn scan(nodes: &[Node]) -> Option<Scan<'_>> {
+    let first = nodes.first()?;
+    let (keep, shared) = match first.op {
+        Op::CausalConv => (Op::KeepHistory, 3),
+        Op::DeltaRule => (Op::KeepMemory, 7),
+        Op::KeepHistory | Op::KeepMemory => {
+            return Some(Scan {
+                inputs: &first.inputs,
+                state: first.output,
+                outputs: None,
+                keep: Some(first),
+            });
+        }
+        _ => return None,
+    };
+    let ((&state, others), inputs) = (first.inputs.split_last()?, &first.inputs[..shared]);
+    let completes = |next: &&Node| {
+        (next.op, next.output, &next.inputs[..]) == (keep, state, inputs)
+            && others.iter().all(|other| other.storage != state.storage)
+    };
+    Some(Scan { inputs, state, outputs: Some(first), keep: nodes.get(1).filter(completes) })
 }
 
 fn finish(matmuls: &[Node], node: &Node) -> Option<Finish> {

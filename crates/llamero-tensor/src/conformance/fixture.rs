@@ -1,5 +1,6 @@
 //! Seeded inputs. Two fixtures that get the same calls make the same values, on whatever back end.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Backend, Context, DType, Element, Result, Tensor};
@@ -30,6 +31,12 @@ impl Fixture {
     /// `f32` values between -2 and 2.
     pub fn random(&mut self, shape: &[usize]) -> Result<Tensor> {
         self.random_as(DType::F32, shape)
+    }
+
+    pub fn between(&mut self, range: Range<f32>, shape: &[usize]) -> Result<Tensor> {
+        let value = |_: usize| range.start + self.rng.f32() * (range.end - range.start);
+        let values: Vec<_> = (0..shape.iter().product()).map(value).collect();
+        self.values(&values, shape)
     }
 
     pub fn random_as(&mut self, dtype: DType, shape: &[usize]) -> Result<Tensor> {

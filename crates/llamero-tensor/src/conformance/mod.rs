@@ -1,14 +1,17 @@
 //! One suite for every back end: each op against the [`Reference`], and each transfer against a byte array.
 
+mod attention;
+mod experts;
 mod fixture;
 mod general_ops;
 mod model_ops;
+mod recurrent;
 mod transfers;
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Backend, ErrorKind, Graph, Reference, Result, Scheduler, Tensor};
+use crate::{Backend, DType, ErrorKind, Graph, Reference, Result, Scheduler, Tensor};
 use fixture::Fixture;
 
 /// The error allowed in an `f32` result, as a share of the root mean square of the expected values.
@@ -49,8 +52,17 @@ pub fn run(backend: Arc<dyn Backend>) -> Report {
     let mut suite = Suite { backend, report: Report::default() };
     transfers::run(&mut suite);
     model_ops::run(&mut suite);
+    attention::run(&mut suite);
+    experts::run(&mut suite);
+    recurrent::run(&mut suite);
     general_ops::run(&mut suite);
     suite.report
+}
+
+fn weight_types() -> impl Iterator<Item = DType> {
+    let is_weight =
+        |dtype: &DType| dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
+    DType::ALL.iter().copied().filter(is_weight)
 }
 
 struct Suite {
@@ -71,14 +83,34 @@ impl Suite {
         tolerance: f32,
         build: impl Fn(&mut Fixture) -> Result<Tensor>,
     ) {
-        let outcome = compute(self.backend.clone(), &build).and_then(|actual| {
-            let in_halves =
-                Graph::new([&actual])?.nodes().iter().any(|node| self.backend.rounds_to_half(node));
-            let relative = if in_halves { F16_TOLERANCE } else { 0.0 };
-            let expected = compute(Arc::new(Reference::new()), &build)?;
-            Ok(mismatch(&actual.to_f32()?, &expected.to_f32()?, tolerance.max(relative), relative))
-        });
-        self.record(name, outcome);
+        self.record(name, self.compare(tolerance, |f| Ok([build(f)?])));
+    }
+
+    /// [`Suite::check`] for several results of one graph.
+    fn check_each<const N: usize>(
+        &mut self,
+        name: impl fmt::Display,
+        build: impl Fn(&mut Fixture) -> Result<[Tensor; N]>,
+    ) {
+        self.record(name, self.compare(F32_TOLERANCE, build));
+    }
+
+    fn compare<const N: usize>(
+        &self,
+        tolerance: f32,
+        build: impl Fn(&mut Fixture) -> Result<[Tensor; N]>,
+    ) -> Result<Option<String>> {
+        let actual = compute_each(self.backend.clone(), &build)?;
+        let in_halves = Graph::new(&actual)?.nodes().iter().any(|node| self.backend.rounds_to_half(node));
+        let relative = if in_halves { F16_TOLERANCE } else { 0.0 };
+        let expected = compute_each(Arc::new(Reference::new()), &build)?;
+        for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+            let fault = mismatch(&actual.to_f32()?, &expected.to_f32()?, tolerance.max(relative), relative);
+            if let Some(fault) = fault {
+                return Ok(Some(if N > 1 { format!("in result {index}, {fault}") } else { fault }));
+            }
+        }
+        Ok(None)
     }
 
     /// Checks that the result has the reference's bytes, except that any NaN stands for any other.
@@ -117,9 +149,16 @@ impl Suite {
 }
 
 fn compute(backend: Arc<dyn Backend>, build: impl Fn(&mut Fixture) -> Result<Tensor>) -> Result<Tensor> {
-    let result = build(&mut Fixture::new(backend.clone()))?;
-    Scheduler::new([backend]).compute(&Graph::new([&result])?)?;
-    Ok(result)
+    compute_each(backend, |f| Ok([build(f)?])).map(|[result]| result)
+}
+
+fn compute_each<const N: usize>(
+    backend: Arc<dyn Backend>,
+    build: impl Fn(&mut Fixture) -> Result<[Tensor; N]>,
+) -> Result<[Tensor; N]> {
+    let results = build(&mut Fixture::new(backend.clone()))?;
+    Scheduler::new([backend]).compute(&Graph::new(&results)?)?;
+    Ok(results)
 }
 
 fn differing_block(actual: &Tensor, expected: &Tensor) -> Result<Option<String>> {

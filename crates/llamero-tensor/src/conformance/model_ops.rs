@@ -1,19 +1,16 @@
 //! Cases for the ops that models use, alone and in the runs that back ends fuse.
 
-use super::{Fixture, Suite};
-use crate::{Binary, DType, ErrorKind, PAGE_TOKENS, PageTable, Result, RopeStyle, Tensor, Unary};
+use super::Suite;
+use crate::{Binary, DType, ErrorKind, RopeStyle, Unary};
 
 pub(super) fn run(suite: &mut Suite) {
-    let is_weight =
-        |dtype: &DType| dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
-    for dtype in DType::ALL.iter().copied().filter(is_weight) {
+    for dtype in super::weight_types() {
         matmul(suite, dtype);
         rows(suite, dtype);
     }
     elementwise(suite);
     layers(suite);
     rope(suite);
-    attention(suite);
 }
 
 fn matmul(suite: &mut Suite, dtype: DType) {
@@ -130,55 +127,4 @@ fn rope(suite: &mut Suite) {
             });
         }
     }
-}
-
-fn attention(suite: &mut Suite) {
-    // Each batch lists the positions that each of its sequences is at.
-    let batches: [&[_]; 4] =
-        [&[0..1, 31..33], &[700..701, 255..256], &[0..70, 3..4], &[240..290, 5..6, 511..514]];
-    for (dtype, width, heads, kv_heads) in [
-        (DType::F16, 64, 6, 2),
-        (DType::F16, 20, 2, 2),
-        (DType::F32, 48, 7, 1),
-        (DType::Q8_0, 32, 4, 1),
-        (DType::Q4_0, 64, 2, 1),
-    ] {
-        for batch in batches {
-            suite.check(format_args!("attention {dtype} {width}x{heads}/{kv_heads} at {batch:?}"), |f| {
-                let (table, cells) = shuffled_pages(f, batch)?;
-                let (keys, values) = (
-                    f.random_as(dtype, &[width, cells, kv_heads])?,
-                    f.random_as(dtype, &[width, cells, kv_heads])?,
-                );
-                f.random(&[width, heads, table.positions.elements()])?
-                    .paged_attention(&keys, &values, &table, 0.2)
-            });
-        }
-    }
-    for (position, start, page) in [(-1, 0, 0), (32, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, -1)] {
-        let name = format!("attention at position {position}, list start {start}, page {page}");
-        suite.check_refused(name, ErrorKind::OutOfRange, |f| {
-            let [positions, starts, pages] =
-                [position, start, page].map(|value: i32| f.values(&[value], &[1]));
-            let table = PageTable { positions: positions?, starts: starts?, pages: pages? };
-            let state = f.random(&[8, PAGE_TOKENS])?;
-            f.random(&[8])?.paged_attention(&state, &state, &table, 1.0)
-        });
-    }
-}
-
-/// A table for sequences at these positions, and the cells that their pages take.
-fn shuffled_pages(f: &mut Fixture, batch: &[std::ops::Range<i32>]) -> Result<(PageTable, usize)> {
-    let (mut positions, mut starts, mut listed) = (Vec::new(), Vec::new(), 0);
-    for range in batch {
-        positions.extend(range.clone());
-        starts.resize(positions.len(), listed);
-        listed += (range.end - 1) / PAGE_TOKENS as i32 + 1;
-    }
-    let mut pages: Vec<_> = (0..listed).collect();
-    f.rng.shuffle(&mut pages);
-    let vector = |values: &[i32]| -> Result<Tensor> { f.values(values, &[values.len()]) };
-    let table =
-        PageTable { positions: vector(&positions)?, starts: vector(&starts)?, pages: vector(&pages)? };
-    Ok((table, pages.len() * PAGE_TOKENS))
 }
