@@ -34,6 +34,9 @@ impl PreTokenizer {
     }
 }
 
+/// Names that stand for Gemma 4's tokenizer, which is not byte-level, even in a file that says it is.
+pub(crate) const CHARACTER_LEVEL_NAMES: &[&str] = &["gemma4", "granite-embed-multi-311m"];
+
 const TABLE: &[PreTokenizer] = &[
     PreTokenizer::new(&["default"], &[r"[\p{P}$+<=>^~|]+", GPT2, NUMBER, THREE_DIGITS]),
     PreTokenizer::new(
@@ -51,7 +54,7 @@ const TABLE: &[PreTokenizer] = &[
         add_bos: true,
     },
     PreTokenizer { names: &["glm4"], patterns: &[LLAMA3], ignore_merges: true, add_bos: false },
-    PreTokenizer::new(&["smaug-bpe", "dbrx", "chatglm-bpe"], &[LLAMA3]),
+    PreTokenizer::new(&["dbrx", "smaug-bpe", "chatglm-bpe"], &[LLAMA3]),
     PreTokenizer::new(&["qwen2", "deepseek-r1-qwen", "stablelm2", "megrez", "hunyuan"], &[QWEN2]),
     PreTokenizer::new(&["qwen35"], &[QWEN35]),
     PreTokenizer { names: &["tekken", "pixtral"], patterns: &[TEKKEN], ignore_merges: true, add_bos: true },

@@ -39,7 +39,11 @@ fn parse(bytes: &[u8]) -> Option<(Description, bool)> {
             id,
             text: str::from_utf8(piece.bytes(PIECE_TEXT).last()?).ok()?.to_owned(),
             score: f32::from_le_bytes(piece.bytes(PIECE_SCORE).last().unwrap_or(&[0; 4]).try_into().ok()?),
-            kind: TokenKind::from_code(piece.number(PIECE_TYPE).unwrap_or(1).try_into().ok()?),
+            kind: match TokenKind::from_code(piece.number(PIECE_TYPE).unwrap_or(1).try_into().ok()?) {
+                // In GGUF only an added token is user-defined, and the settings list those.
+                TokenKind::UserDefined => TokenKind::Normal,
+                kind => kind,
+            },
         })
     });
     // A token that the model lacks has the id -1, which does not fit.

@@ -6,8 +6,8 @@ use std::path::Path;
 use llamero_gguf::Metadata;
 use serde_json::Value as Json;
 
-use super::{AddedToken, file_error, read, read_json};
-use crate::{Result, decode_text, keys};
+use super::{AddedToken, read_json, read_text};
+use crate::{Result, keys};
 
 /// Each file that is absent is `null`.
 pub(super) struct Settings {
@@ -22,9 +22,8 @@ impl Settings {
     pub fn read(folder: &Path) -> Result<Self> {
         let json = |name| read_json::<Json>(&folder.join(name)).map(Option::unwrap_or_default);
         let tokenizer = json("tokenizer_config.json")?;
-        let path = folder.join("chat_template.jinja");
-        let chat_template = match read(&path)? {
-            Some(bytes) => decode_text(&bytes).map_err(|error| file_error(&path, error))?.into(),
+        let chat_template = match read_text(&folder.join("chat_template.jinja"))? {
+            Some(source) => source.into(),
             None if tokenizer["chat_template"].is_null() => {
                 json("chat_template.json")?["chat_template"].clone()
             }
@@ -41,6 +40,16 @@ impl Settings {
 
     pub fn flag(&self, name: &str) -> Option<bool> {
         self.tokenizer[name].as_bool()
+    }
+
+    /// The model's family, as `transformers` names it; empty if the folder does not say.
+    pub fn model_type(&self) -> &str {
+        self.model["model_type"].as_str().unwrap_or_default()
+    }
+
+    /// How many kinds of segment the model has an embedding for.
+    pub fn segment_count(&self) -> u32 {
+        self.model["type_vocab_size"].as_u64().and_then(|count| count.try_into().ok()).unwrap_or(1)
     }
 
     /// Tokens added after training. Of two with one id, the later is better informed.

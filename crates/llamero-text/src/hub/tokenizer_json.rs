@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::word_list::CONTINUATION;
 use super::{AddedToken, Description, Scheme, Token, file_error};
 use crate::pre_tokenizers::{DIGIT, GPT2, NUMBER, PUNCTUATION, PreTokenizer};
 use crate::tokenizer::TokenKind;
@@ -35,6 +36,7 @@ struct Model {
     vocab: Box<RawValue>,
     merges: Option<Vec<Merge>>,
     unk_token: Option<String>,
+    continuing_subword_prefix: Option<String>,
     #[serde(default)]
     byte_fallback: bool,
     #[serde(default)]
@@ -63,29 +65,33 @@ impl TokenizerJson {
         self.model.byte_fallback && !steps(&self.pre_tokenizer).iter().any(|step| step["type"] == "ByteLevel")
     }
 
-    pub fn describe(&self, path: &Path) -> Result<Description> {
-        let algorithm = self.model.algorithm.as_deref();
-        let (None | Some("BPE"), Some(merges)) = (algorithm, &self.model.merges) else {
-            let name = printable(algorithm.unwrap_or("one without merges"));
-            return Err(Error::UnsupportedTokenizer(format!("{name}, where BPE is needed")));
-        };
-        let vocab: HashMap<String, u32> = serde_json::from_str(self.model.vocab.get())
-            .map_err(|error| file_error(path, format!("vocab: {error}")))?;
-        let mut tokens: Vec<Token> = vocab
-            .into_iter()
-            .map(|(text, id)| Token { id, text, score: 0.0, kind: TokenKind::Normal })
-            .collect();
-
-        let scheme = if self.is_sentence_piece() {
-            self.score_by_merges(&mut tokens, merges);
-            Scheme::SentencePiece { add_space_prefix: self.adds_space_prefix() }
-        } else {
-            Scheme::ByteLevel {
-                pre: self.recognize()?,
-                merges: merges.iter().map(|merge| merge.join(" ")).collect(),
+    /// The vocabulary. With `keep_merges`, a SentencePiece model keeps its merges instead of getting scores.
+    pub fn describe(&self, path: &Path, keep_merges: bool) -> Result<Description> {
+        let spaced = |merges: &[Merge]| merges.iter().map(|merge| merge.join(" ")).collect();
+        let (scheme, tokens) = match (self.model.algorithm.as_deref(), &self.model.merges) {
+            (None | Some("BPE"), Some(merges)) if !self.is_sentence_piece() => {
+                (Scheme::ByteLevel { pre: self.recognize()?, merges: spaced(merges) }, self.tokens(path)?)
+            }
+            (None | Some("BPE"), Some(merges)) if keep_merges && !self.adds_space_prefix() => {
+                (Scheme::CharacterLevel { merges: spaced(merges) }, self.tokens(path)?)
+            }
+            (None | Some("BPE"), Some(merges)) => {
+                let tokens = score_by_merges(self.tokens(path)?, merges);
+                (Scheme::SentencePiece { add_space_prefix: self.adds_space_prefix() }, tokens)
+            }
+            (None | Some("WordPiece"), None)
+                if self.model.continuing_subword_prefix.as_deref() == Some(CONTINUATION) =>
+            {
+                (self.word_piece_scheme()?, self.tokens(path)?)
+            }
+            (algorithm, _) => {
+                let name = printable(algorithm.unwrap_or("one without merges"));
+                return Err(Error::UnsupportedTokenizer(format!(
+                    "{name}, where BPE or BERT's WordPiece is needed"
+                )));
             }
         };
-        Ok(Description { scheme, tokens, bos: None, eos: None })
+        Ok(Description::new(scheme, tokens))
     }
 
     /// The special tokens that the post-processor puts before and after a text.
@@ -95,18 +101,44 @@ impl TokenizerJson {
         ends.map(|part| part?["SpecialToken"]["id"].as_str())
     }
 
-    /// Recovers SentencePiece's scores, from which the order of the merges was made.
-    fn score_by_merges(&self, tokens: &mut [Token], merges: &[Merge]) {
-        let ranks: HashMap<String, usize> =
-            merges.iter().enumerate().rev().map(|(rank, merge)| (merge.join(""), rank)).collect();
-        for token in tokens {
-            token.score = -(*ranks.get(&token.text).unwrap_or(&merges.len()) as f32);
-            if parse_byte(&token.text).is_some() {
-                token.kind = TokenKind::Byte;
-            } else if self.model.unk_token.as_ref() == Some(&token.text) {
-                token.kind = TokenKind::Unknown;
+    /// Whether two texts are parted by a token beyond the one that ends the first, if any parts them.
+    pub fn separates_pairs(&self) -> Option<bool> {
+        let pair = steps(&self.post_processor).into_iter().find_map(|step| step["pair"].as_array())?;
+        let between =
+            pair.split(|part| part["Sequence"].is_object()).nth(1).filter(|parts| !parts.is_empty())?;
+        let [first, last] = self.enclosing_tokens();
+        let others = between.iter().filter(|part| part["SpecialToken"]["id"].as_str() != first).count();
+        Some(others > usize::from(last.is_some()))
+    }
+
+    fn tokens(&self, path: &Path) -> Result<Vec<Token>> {
+        let vocab: HashMap<String, u32> = serde_json::from_str(self.model.vocab.get())
+            .map_err(|error| file_error(path, format!("vocab: {error}")))?;
+        let mut tokens: Vec<Token> = vocab.into_iter().map(|(text, id)| Token::normal(id, text)).collect();
+        if self.is_sentence_piece() {
+            for token in &mut tokens {
+                if parse_byte(&token.text).is_some() {
+                    token.kind = TokenKind::Byte;
+                } else if self.model.unk_token.as_ref() == Some(&token.text) {
+                    token.kind = TokenKind::Unknown;
+                }
             }
         }
+        Ok(tokens)
+    }
+
+    fn word_piece_scheme(&self) -> Result<Scheme> {
+        if self.pre_tokenizer["type"] != "BertPreTokenizer" {
+            return Err(self.unknown_pre_tokenizer());
+        }
+        let normalizer = &self.normalizer;
+        if normalizer["type"] != "BertNormalizer" || normalizer["handle_chinese_chars"] == false {
+            return Err(unsupported_normalizer(normalizer));
+        }
+        Ok(Scheme::WordPiece {
+            lowercase: normalizer["lowercase"] != false,
+            strip_accents: normalizer["strip_accents"].as_bool(),
+        })
     }
 
     fn adds_space_prefix(&self) -> bool {
@@ -121,14 +153,30 @@ impl TokenizerJson {
     fn recognize(&self) -> Result<&'static PreTokenizer> {
         // GGUF has no normalizers. By convention NFC is dropped, as nearly all text already has that form.
         if let Some(step) = steps(&self.normalizer).into_iter().find(|step| step["type"] != "NFC") {
-            return Err(Error::UnsupportedTokenizer(format!("normalizer {}", printable(&step.to_string()))));
+            return Err(unsupported_normalizer(step));
         }
         patterns(&steps(&self.pre_tokenizer))
             .and_then(|patterns| PreTokenizer::with_patterns(&patterns, self.model.ignore_merges))
-            .ok_or_else(|| {
-                Error::UnknownPreTokenizer(self.pre_tokenizer.to_string().chars().take(400).collect())
-            })
+            .ok_or_else(|| self.unknown_pre_tokenizer())
     }
+
+    fn unknown_pre_tokenizer(&self) -> Error {
+        Error::UnknownPreTokenizer(self.pre_tokenizer.to_string().chars().take(400).collect())
+    }
+}
+
+fn unsupported_normalizer(step: &Json) -> Error {
+    Error::UnsupportedTokenizer(format!("normalizer {}", printable(&step.to_string())))
+}
+
+/// Recovers SentencePiece's scores, from which the order of the merges was made.
+fn score_by_merges(mut tokens: Vec<Token>, merges: &[Merge]) -> Vec<Token> {
+    let ranks: HashMap<String, usize> =
+        merges.iter().enumerate().rev().map(|(rank, merge)| (merge.join(""), rank)).collect();
+    for token in &mut tokens {
+        token.score = -(*ranks.get(&token.text).unwrap_or(&merges.len()) as f32);
+    }
+    tokens
 }
 
 /// The steps of a normalizer, pre-tokenizer or post-processor, with sequences unrolled.

@@ -1,47 +1,36 @@
 //! Byte-level BPE, as in GPT-2 and Llama 3: words are merged by a ranked list of pairs.
 
-use super::merge::Merger;
+use super::merge::{MergeList, Merger};
 use super::split::Splitter;
-use super::strings::{Duplicates, StringIndex};
 use super::vocabulary::Vocabulary;
 use crate::Result;
 use crate::pre_tokenizers::PreTokenizer;
 
 pub(super) struct ByteLevel {
+    pub pre: &'static PreTokenizer,
     splitter: Splitter,
-    ignore_merges: bool,
-    /// Each merge as `left right`; its position is its rank.
-    merges: StringIndex,
+    merges: MergeList,
 }
 
 impl ByteLevel {
-    pub fn new(pre: &PreTokenizer, merges: &[String]) -> Result<Self> {
-        Ok(Self {
-            splitter: Splitter::new(pre)?,
-            ignore_merges: pre.ignore_merges,
-            merges: StringIndex::new(merges, Duplicates::FirstWins),
-        })
+    pub fn new(pre: &'static PreTokenizer, merges: &[String]) -> Result<Self> {
+        Ok(Self { pre, splitter: Splitter::new(pre)?, merges: MergeList::new(merges) })
     }
 
     pub fn encode(&self, vocabulary: &Vocabulary, text: &str, ids: &mut Vec<u32>) {
         let mut merger = Merger::default();
         let mut spelling = String::new();
-        let mut merge = String::new();
+        let mut rank = self.merges.ranks();
         for word in self.splitter.words(text) {
             spelling.clear();
             spelling.extend(word.bytes().map(|byte| LETTER_OF_BYTE[usize::from(byte)]));
-            if self.ignore_merges
+            if self.pre.ignore_merges
                 && let Some(id) = vocabulary.find_plain(&spelling)
             {
                 ids.push(id);
                 continue;
             }
-            let rank = |pair: &str, middle| {
-                merge.clear();
-                merge.extend([&pair[..middle], " ", &pair[middle..]]);
-                self.merges.find(&merge)
-            };
-            for piece in merger.merge(&spelling, rank) {
+            for piece in merger.merge(&spelling, &mut rank) {
                 match vocabulary.find_plain(piece) {
                     Some(id) => ids.push(id),
                     // Some vocabularies lack a few bytes. They were trained with those dropped.

@@ -1,7 +1,28 @@
-//! The loop that both tokenizers share: join the best pair of neighbours until none is left.
+//! The loop that every kind of BPE shares: join the best pair of neighbours until none is left.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+
+use super::strings::{Duplicates, StringIndex};
+
+/// The pairs that join, each as `left right`. Its position is its rank.
+pub(super) struct MergeList(StringIndex);
+
+impl MergeList {
+    pub fn new(merges: &[String]) -> Self {
+        Self(StringIndex::new(merges, Duplicates::FirstWins))
+    }
+
+    /// The list as the `rank` of [`Merger::merge`].
+    pub fn ranks(&self) -> impl FnMut(&str, usize) -> Option<u32> {
+        let mut merge = String::new();
+        move |pair, middle| {
+            merge.clear();
+            merge.extend([&pair[..middle], " ", &pair[middle..]]);
+            self.0.find(&merge)
+        }
+    }
+}
 
 /// Two neighbouring pieces that may be joined. The lowest rank goes first, then the leftmost.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

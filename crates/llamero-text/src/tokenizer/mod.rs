@@ -1,30 +1,41 @@
 //! Text to token ids and back, by the rules of GGUF vocabularies.
 
 mod byte_level;
+mod character_level;
+mod markers;
 mod merge;
 pub(crate) mod sentence_piece;
 mod special;
 mod split;
 mod strings;
 mod vocabulary;
+mod word_piece;
 
 use std::fmt;
 
 use llamero_gguf::{Metadata, printable};
 
 use self::byte_level::ByteLevel;
+use self::character_level::CharacterLevel;
 use self::sentence_piece::SentencePiece;
 use self::special::{Fragment, SpecialTokens};
 use self::strings::StringList;
 pub(crate) use self::vocabulary::TokenKind;
 use self::vocabulary::{Vocabulary, one_per_token};
-use crate::pre_tokenizers::PreTokenizer;
+use self::word_piece::WordPiece;
+use crate::pre_tokenizers::{CHARACTER_LEVEL_NAMES, PreTokenizer};
 use crate::{Error, Result, keys};
+
+// The ids in BERT's own vocabulary, for files that give none.
+const BERT_UNKNOWN: u32 = 100;
+const BERT_CLS: u32 = 101;
+const BERT_SEPARATOR: u32 = 102;
 
 /// How [`Tokenizer::encode`] treats special tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct EncodeOptions {
-    /// Adds BOS and EOS where the vocabulary asks for them. Text that starts with BOS gets no second.
+    /// Adds BOS and EOS where the vocabulary asks for them, or WordPiece's CLS and SEP. Text that starts
+    /// with BOS gets no second.
     pub add_special: bool,
     /// Reads the text of a control token, such as `<|im_end|>`, as that token.
     pub parse_special: bool,
@@ -39,50 +50,48 @@ pub struct Tokenizer {
     bos: Option<u32>,
     eos: Option<u32>,
     add_bos: bool,
-    add_eos: bool,
+    /// The token that is added after a text.
+    closing: Option<u32>,
     end_of_generation: Vec<u32>,
 }
 
 enum Algorithm {
     ByteLevel(ByteLevel),
+    CharacterLevel(CharacterLevel),
     SentencePiece(SentencePiece),
+    WordPiece(WordPiece),
 }
 
 impl Tokenizer {
     /// Builds the tokenizer that a model's `tokenizer.ggml.*` keys describe.
     pub fn from_metadata(metadata: &Metadata) -> Result<Self> {
-        let model: &str = metadata.required(keys::MODEL)?;
         let tokens: &[String] = metadata.required(keys::TOKENS)?;
         let vocabulary = Vocabulary::new(tokens, metadata)?;
+        let algorithm = Algorithm::new(tokens, &vocabulary, metadata)?;
         let id = |key, default| token_id(metadata, key, default, tokens.len());
+        let flag = |key, default| metadata.optional(key).map(|stored| stored.unwrap_or(default));
 
-        let (algorithm, default_bos, default_eos, add_bos) = match model {
-            keys::BYTE_LEVEL => {
-                let name =
-                    metadata.optional(keys::PRE)?.filter(|name: &&str| !name.is_empty()).unwrap_or("default");
-                let pre =
-                    PreTokenizer::named(name).ok_or_else(|| Error::UnknownPreTokenizer(printable(name)))?;
-                (
-                    Algorithm::ByteLevel(ByteLevel::new(pre, metadata.required(keys::MERGES)?)?),
-                    None,
-                    None,
-                    pre.add_bos,
-                )
-            }
-            keys::SENTENCE_PIECE => {
-                let scores = metadata.optional(keys::SCORES)?.unwrap_or_else(|| vec![0.0; tokens.len()]);
-                let scores = one_per_token(keys::SCORES, scores, tokens)?;
-                let add_space_prefix = metadata.optional(keys::ADD_SPACE_PREFIX)?.unwrap_or(true);
-                let algorithm =
-                    SentencePiece::new(&vocabulary, &scores, id(keys::UNKNOWN, Some(0))?, add_space_prefix);
-                (Algorithm::SentencePiece(algorithm), Some(1), Some(2), true)
-            }
-            other => return Err(Error::UnsupportedTokenizer(format!("model `{}`", printable(other)))),
+        let (default_bos, default_eos, add_bos) = match &algorithm {
+            Algorithm::ByteLevel(bpe) => (None, None, flag(keys::ADD_BOS, bpe.pre.add_bos)?),
+            // Gemma 4 needs BOS, though its first files said otherwise.
+            Algorithm::CharacterLevel(_) => (None, None, true),
+            Algorithm::SentencePiece(_) => (Some(1), Some(2), flag(keys::ADD_BOS, true)?),
+            Algorithm::WordPiece(_) => (Some(BERT_CLS), None, true),
+        };
+        let eos = id(keys::EOS, default_eos)?;
+        let closing = match &algorithm {
+            Algorithm::WordPiece(_) => id(keys::SEPARATOR, Some(BERT_SEPARATOR))?,
+            _ if flag(keys::ADD_EOS, false)? => eos,
+            _ => None,
         };
 
-        let eos = id(keys::EOS, default_eos)?;
-        let mut end_of_generation = vocabulary.turn_ends.clone();
-        end_of_generation.extend([eos, id(keys::EOT, None)?, id(keys::EOM, None)?].into_iter().flatten());
+        let mut end_of_generation = vocabulary.markers.ends.clone();
+        end_of_generation.extend(eos);
+        for key in
+            [keys::EOT, keys::EOM, keys::INFILL_PADDING, keys::INFILL_REPOSITORY, keys::INFILL_SEPARATOR]
+        {
+            end_of_generation.extend(id(key, None)?);
+        }
         end_of_generation.sort_unstable();
         end_of_generation.dedup();
 
@@ -91,8 +100,8 @@ impl Tokenizer {
             pieces: algorithm.pieces(tokens, &vocabulary.kinds),
             bos: id(keys::BOS, default_bos)?,
             eos,
-            add_bos: metadata.optional(keys::ADD_BOS)?.unwrap_or(add_bos),
-            add_eos: metadata.optional(keys::ADD_EOS)?.unwrap_or(false),
+            add_bos,
+            closing,
             end_of_generation,
             vocabulary,
             algorithm,
@@ -104,13 +113,13 @@ impl Tokenizer {
         let mut ids = self.encode_with(text, |_| options.parse_special);
         if options.add_special {
             self.ensure_bos(&mut ids);
-            ids.extend(self.eos.filter(|_| self.add_eos));
+            ids.extend(self.closing);
         }
         ids
     }
 
-    /// The text of a reply made of `ids`: control tokens are left out, a leading space is kept, and
-    /// bytes that are not UTF-8 become U+FFFD.
+    /// The text of a reply made of `ids`: control tokens are left out, except those that part a Harmony
+    /// reply into messages. A leading space is kept, and bytes that are not UTF-8 become U+FFFD.
     pub fn decode(&self, ids: &[u32]) -> String {
         let bytes: Vec<u8> = ids.iter().flat_map(|&id| self.visible_piece(id)).copied().collect();
         String::from_utf8_lossy(&bytes).into_owned()
@@ -157,14 +166,9 @@ impl Tokenizer {
     pub(crate) fn encode_with(&self, text: &str, allow_control: impl Fn(usize) -> bool) -> Vec<u32> {
         let mut ids = Vec::new();
         for fragment in self.specials.partition(text, allow_control) {
-            match (fragment, &self.algorithm) {
-                (Fragment::Token(id), _) => ids.push(id),
-                (Fragment::Text(range), Algorithm::ByteLevel(bpe)) => {
-                    bpe.encode(&self.vocabulary, &text[range], &mut ids)
-                }
-                (Fragment::Text(range), Algorithm::SentencePiece(bpe)) => {
-                    bpe.encode(&self.vocabulary, &text[range], &mut ids)
-                }
+            match fragment {
+                Fragment::Token(id) => ids.push(id),
+                Fragment::Text(range) => self.algorithm.encode(&self.vocabulary, &text[range], &mut ids),
             }
         }
         ids
@@ -181,7 +185,7 @@ impl Tokenizer {
     }
 
     pub(crate) fn visible_piece(&self, id: u32) -> &[u8] {
-        if self.is_control(id) { &[] } else { self.piece(id) }
+        if self.is_control(id) && !self.vocabulary.markers.shown.contains(&id) { &[] } else { self.piece(id) }
     }
 }
 
@@ -192,6 +196,39 @@ impl fmt::Debug for Tokenizer {
 }
 
 impl Algorithm {
+    fn new(tokens: &[String], vocabulary: &Vocabulary, metadata: &Metadata) -> Result<Self> {
+        let pre = metadata.optional(keys::PRE)?.filter(|name: &&str| !name.is_empty()).unwrap_or("default");
+        let merges = || metadata.required::<&[String]>(keys::MERGES);
+        let unknown = |default| token_id(metadata, keys::UNKNOWN, Some(default), tokens.len());
+        Ok(match metadata.required::<&str>(keys::MODEL)? {
+            keys::BYTE_LEVEL if !CHARACTER_LEVEL_NAMES.contains(&pre) => {
+                let pre =
+                    PreTokenizer::named(pre).ok_or_else(|| Error::UnknownPreTokenizer(printable(pre)))?;
+                Self::ByteLevel(ByteLevel::new(pre, merges()?)?)
+            }
+            keys::BYTE_LEVEL | keys::CHARACTER_LEVEL => {
+                Self::CharacterLevel(CharacterLevel::new(vocabulary, merges()?))
+            }
+            keys::SENTENCE_PIECE => {
+                let scores = metadata.optional(keys::SCORES)?.unwrap_or_else(|| vec![0.0; tokens.len()]);
+                let scores = one_per_token(keys::SCORES, scores, tokens)?;
+                let add_space_prefix = metadata.optional(keys::ADD_SPACE_PREFIX)?.unwrap_or(true);
+                Self::SentencePiece(SentencePiece::new(vocabulary, &scores, unknown(0)?, add_space_prefix))
+            }
+            keys::WORD_PIECE => Self::WordPiece(WordPiece::new(tokens, unknown(BERT_UNKNOWN)?, metadata)?),
+            other => return Err(Error::UnsupportedTokenizer(format!("model `{}`", printable(other)))),
+        })
+    }
+
+    fn encode(&self, vocabulary: &Vocabulary, text: &str, ids: &mut Vec<u32>) {
+        match self {
+            Self::ByteLevel(rules) => rules.encode(vocabulary, text, ids),
+            Self::CharacterLevel(rules) => rules.encode(vocabulary, text, ids),
+            Self::SentencePiece(rules) => rules.encode(vocabulary, text, ids),
+            Self::WordPiece(rules) => rules.encode(vocabulary, text, ids),
+        }
+    }
+
     /// The bytes that each token stands for.
     fn pieces(&self, tokens: &[String], kinds: &[TokenKind]) -> StringList {
         let mut pieces = StringList::new();
@@ -200,7 +237,7 @@ impl Algorithm {
                 (TokenKind::Unused, _) => {}
                 (TokenKind::Byte, _) => bytes.extend(sentence_piece::parse_byte(spelling)),
                 (TokenKind::Normal, Self::ByteLevel(_)) => byte_level::unspell(spelling, bytes),
-                (TokenKind::Normal, Self::SentencePiece(_)) => sentence_piece::unspell(spelling, bytes),
+                (TokenKind::Normal, _) => sentence_piece::unspell(spelling, bytes),
                 _ => bytes.extend_from_slice(spelling.as_bytes()),
             });
         }

@@ -9,8 +9,7 @@ pub(crate) const SPACE: &str = "\u{2581}";
 pub(super) struct SentencePiece {
     /// By token; lower for a higher score.
     ranks: Vec<u32>,
-    /// By byte: the token that stands in when a character has none of its own.
-    fallback: Vec<Option<u32>>,
+    fallback: ByteFallback,
     add_space_prefix: bool,
 }
 
@@ -21,10 +20,9 @@ impl SentencePiece {
         unknown: Option<u32>,
         add_space_prefix: bool,
     ) -> Self {
-        let fallback = |byte| vocabulary.find_plain(&format!("<0x{byte:02X}>")).or(unknown);
         Self {
             ranks: scores.iter().copied().map(rank_of_score).collect(),
-            fallback: (0..=u8::MAX).map(fallback).collect(),
+            fallback: ByteFallback::new(vocabulary, unknown),
             add_space_prefix,
         }
     }
@@ -36,10 +34,25 @@ impl SentencePiece {
         }
         let rank = |pair: &str, _| self.ranks.get(vocabulary.find_plain(pair)? as usize).copied();
         for piece in Merger::default().merge(&spelling, rank) {
-            match vocabulary.find_plain(piece) {
-                Some(id) => ids.push(id),
-                None => ids.extend(piece.bytes().filter_map(|byte| self.fallback[usize::from(byte)])),
-            }
+            self.fallback.push(vocabulary, piece, ids);
+        }
+    }
+}
+
+/// By byte: the token that stands in when a character has none of its own.
+pub(super) struct ByteFallback(Vec<Option<u32>>);
+
+impl ByteFallback {
+    pub fn new(vocabulary: &Vocabulary, unknown: Option<u32>) -> Self {
+        let token = |byte| vocabulary.find_plain(&format!("<0x{byte:02X}>")).or(unknown);
+        Self((0..=u8::MAX).map(token).collect())
+    }
+
+    /// Appends the token that is spelled `piece`, or else those of its bytes.
+    pub fn push(&self, vocabulary: &Vocabulary, piece: &str, ids: &mut Vec<u32>) {
+        match vocabulary.find_plain(piece) {
+            Some(id) => ids.push(id),
+            None => ids.extend(piece.bytes().filter_map(|byte| self.0[usize::from(byte)])),
         }
     }
 }

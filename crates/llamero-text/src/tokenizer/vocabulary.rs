@@ -2,6 +2,7 @@
 
 use llamero_gguf::Metadata;
 
+use super::markers::Markers;
 use super::strings::{Duplicates, StringIndex};
 use crate::{Error, Result, keys};
 
@@ -31,31 +32,9 @@ impl TokenKind {
     }
 }
 
-/// Tokens that end a turn wherever they appear. Files often name only one of them as EOS, or
-/// fail to mark them as control tokens.
-const TURN_ENDS: &[&str] = &[
-    "<|im_end|>",
-    "<|eot_id|>",
-    "<|eom_id|>",
-    "<|end|>",
-    "<|return|>",
-    "<|call|>",
-    "<|endoftext|>",
-    "<|end_of_text|>",
-    "<end_of_turn>",
-    "<end_of_utterance>",
-    "<turn|>",
-    "<eos>",
-    "<EOT>",
-    "[EOT]",
-    "[EOS]",
-    "<｜end▁of▁sentence｜>",
-];
-
 pub(super) struct Vocabulary {
     pub kinds: Vec<TokenKind>,
-    /// The well-known tokens that end a turn.
-    pub turn_ends: Vec<u32>,
+    pub markers: Markers,
     spellings: StringIndex,
 }
 
@@ -64,7 +43,7 @@ impl Vocabulary {
         if tokens.is_empty() || u32::try_from(tokens.len()).is_err() {
             return Err(Error::InvalidVocabulary(format!("it has {} tokens", tokens.len())));
         }
-        let kinds = match metadata.optional(keys::TOKEN_TYPES)? {
+        let mut kinds: Vec<TokenKind> = match metadata.optional(keys::TOKEN_TYPES)? {
             Some(codes) => one_per_token(keys::TOKEN_TYPES, codes, tokens)?
                 .into_iter()
                 .map(TokenKind::from_code)
@@ -72,26 +51,9 @@ impl Vocabulary {
             None => vec![TokenKind::Normal; tokens.len()],
         };
         let spellings = StringIndex::new(tokens, Duplicates::LastWins);
-        let mut vocabulary = Self { kinds, turn_ends: Vec::new(), spellings };
-        vocabulary.mark_turn_ends();
-        Ok(vocabulary)
-    }
-
-    fn mark_turn_ends(&mut self) {
-        let find = |spelling| self.spellings.find(spelling);
-        let mut ends: Vec<u32> = TURN_ENDS.iter().copied().filter_map(find).collect();
-        // Where `<s>` is ordinary text, `</s>` is an HTML tag.
-        if find("<s>").is_some_and(|id| self.is_control(id)) {
-            ends.extend(find("</s>"));
-        }
-        for &id in &ends {
-            self.kinds[id as usize] = TokenKind::Control;
-        }
-        // In the Harmony format, `<|end|>` closes one message of a turn that goes on.
-        if find("<|return|>").is_some() && find("<|call|>").is_some() {
-            ends.retain(|&id| Some(id) != find("<|end|>"));
-        }
-        self.turn_ends = ends;
+        let markers = Markers::new(|spelling| spellings.find(spelling), |id| kinds[id as usize].is_control());
+        markers.iter().for_each(|id| kinds[id as usize] = TokenKind::Control);
+        Ok(Self { kinds, markers, spellings })
     }
 
     pub fn is_control(&self, id: u32) -> bool {

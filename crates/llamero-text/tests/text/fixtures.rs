@@ -10,10 +10,11 @@ pub const SPECIAL: EncodeOptions = EncodeOptions { add_special: true, parse_spec
 
 pub static VOCABULARIES: LazyLock<Json> = LazyLock::new(|| load("vocabularies.json"));
 
-/// The generators can write larger fixtures to another folder.
+/// The generators can write larger fixtures to another folder, which then takes precedence.
 pub fn path(name: &str) -> PathBuf {
     let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    std::env::var_os("LLAMERO_TEXT_FIXTURES").map_or(own, PathBuf::from).join(name)
+    let other = std::env::var_os("LLAMERO_TEXT_FIXTURES").map(|folder| Path::new(&folder).join(name));
+    other.filter(|path| path.exists()).unwrap_or_else(|| own.join(name))
 }
 
 pub fn load(name: &str) -> Json {

@@ -102,7 +102,7 @@ fn a_bad_folder_is_an_error_that_names_the_cause() {
         file("tokenizer.json", &json)
     };
     for (file, cause) in [
-        (("README.md", Vec::new()), "neither tokenizer.json nor tokenizer.model"),
+        (("README.md", Vec::new()), "no tokenizer.json, tokenizer.model or vocab.txt"),
         (("tokenizer.json", b"{\"model\":".to_vec()), "tokenizer.json: EOF"),
         (("tokenizer.model", b"version https://git-lfs.github.com/spec/v1".to_vec()), "Git LFS pointer"),
         (("tokenizer.model", model_file().1[..999].to_vec()), "not a SentencePiece model"),

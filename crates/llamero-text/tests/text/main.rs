@@ -3,6 +3,7 @@
 
 mod chat;
 mod fixtures;
+mod folders;
 mod hub;
 mod nesting;
 mod tokenizer;

@@ -26,7 +26,7 @@ fn gives_the_ids_of_llama_cpp() {
 #[ignore = "needs llama.cpp's vocabulary test files in LLAMERO_VOCAB_DIR"]
 fn matches_real_vocabularies() {
     let folder = PathBuf::from(std::env::var_os("LLAMERO_VOCAB_DIR").expect("LLAMERO_VOCAB_DIR is not set"));
-    for name in ["llama-spm", "phi-3", "gpt-2"] {
+    for name in ["llama-spm", "phi-3", "gpt-2", "bert-bge"] {
         let path = |suffix| folder.join(format!("ggml-vocab-{name}.gguf{suffix}"));
         let tokenizer = Tokenizer::from_metadata(&Gguf::open(&path(""), true).unwrap().metadata).unwrap();
         let [texts, expected] = [".inp", ".out"].map(|suffix| std::fs::read_to_string(path(suffix)).unwrap());
