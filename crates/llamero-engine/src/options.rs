@@ -38,7 +38,7 @@ impl Options {
     pub fn state_bytes_per_token(&self, spec: &Spec) -> Result<usize, Error> {
         let row = |dtype: DType, width: usize| {
             let holds_reals = dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
-            let bytes = dtype.row_bytes(width).filter(|_| holds_reals);
+            let bytes = dtype.row_bytes(width).filter(|_| holds_reals && dtype.can_encode());
             bytes
                 .ok_or_else(|| Error::Invalid(format!("heads of {width} values cannot be stored as {dtype}")))
         };

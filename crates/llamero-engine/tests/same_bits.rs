@@ -112,7 +112,7 @@ fn every_isa(test: impl Fn(Isa)) {
 }
 
 fn for_weights(chosen: impl Fn(DType) -> bool) {
-    let types = DType::ALL.iter().filter(|&&dtype| chosen(dtype));
+    let types = DType::ALL.iter().filter(|&&dtype| dtype.can_encode() && chosen(dtype));
     assert!(types.clone().count() >= 3);
     for &weights in types {
         every_isa(|isa| Case::new(isa, weights, DType::F16).check_threads_batches_and_neighbours());

@@ -141,7 +141,7 @@ fn says_what_a_wrong_file_is() {
 fn names_what_is_damaged() {
     // After "vector" come its rank at 6, its extent at 10, its type at 18 and its offset at 22.
     let cases = [
-        (patched("vector", 18, &[23]), "tensor vector has type IQ4_XS"),
+        (patched("vector", 18, &[15]), "tensor vector has type Q8_K"),
         (patched("vector", 18, &[99]), "tensor vector has type number 99"),
         (patched("vector", 18, &[8]), "vector cannot have the shape [5] as q8_0"),
         (patched("vector", 10, &[0xff; 8]), "vector cannot have the shape"),

@@ -63,32 +63,41 @@ dtypes! {
     Q5K => formats::q5_k::FORMAT,
     /// 256 6-bit codes with an 8-bit scale for every 16.
     Q6K => formats::q6_k::FORMAT,
+    /// 256 2-bit codes with a 4-bit scale and offset for every 16.
+    Q2K => formats::q2_k::FORMAT,
+    /// 256 3-bit codes with a 6-bit scale for every 16.
+    Q3K => formats::q3_k::FORMAT,
+    /// 256 values from a grid of ternary points, at 1.56 bits each.
+    IQ1S => formats::iq1_s::FORMAT,
+    /// 256 values from a grid of ternary points, at 1.75 bits each.
+    IQ1M => formats::iq1_m::FORMAT,
+    /// 256 values from a grid of points, at 2.06 bits each.
+    IQ2XXS => formats::iq2_xxs::FORMAT,
+    /// 256 values from a grid of points, at 2.31 bits each.
+    IQ2XS => formats::iq2_xs::FORMAT,
+    /// 256 values from a grid of points, at 2.56 bits each.
+    IQ2S => formats::iq2_s::FORMAT,
+    /// 256 values from a grid of points, at 3.06 bits each.
+    IQ3XXS => formats::iq3_xxs::FORMAT,
+    /// 256 values from a grid of points, at 3.44 bits each.
+    IQ3S => formats::iq3_s::FORMAT,
+    /// 32 4-bit codes for unevenly spaced levels, with a scale.
+    IQ4NL => formats::iq4_nl::FORMAT,
+    /// 256 4-bit codes for unevenly spaced levels, with a 6-bit scale for every 32.
+    IQ4XS => formats::iq4_xs::FORMAT,
+    /// 256 ternary codes, five to a byte, with a scale.
+    TQ1_0 => formats::tq1_0::FORMAT,
+    /// 256 ternary codes, four to a byte, with a scale.
+    TQ2_0 => formats::tq2_0::FORMAT,
+    /// 32 4-bit floats with a power of two as their scale.
+    MXFP4 => formats::mxfp4::FORMAT,
+    /// 64 4-bit floats with an 8-bit float as the scale of every 16.
+    NVFP4 => formats::nvfp4::FORMAT,
 }
 
 /// ggml types that have no codec here, known by name so that errors can say what a file holds.
-const UNSUPPORTED: &[(u32, &str)] = &[
-    (9, "q8_1"),
-    (10, "q2_K"),
-    (11, "q3_K"),
-    (15, "q8_K"),
-    (16, "iq2_xxs"),
-    (17, "iq2_xs"),
-    (18, "iq3_xxs"),
-    (19, "iq1_s"),
-    (20, "iq4_nl"),
-    (21, "iq3_s"),
-    (22, "iq2_s"),
-    (23, "iq4_xs"),
-    (29, "iq1_m"),
-    (31, "q4_0_4x4"),
-    (32, "q4_0_4x8"),
-    (33, "q4_0_8x8"),
-    (34, "tq1_0"),
-    (35, "tq2_0"),
-    (39, "mxfp4"),
-    (40, "nvfp4"),
-    (41, "q1_0"),
-];
+const UNSUPPORTED: &[(u32, &str)] =
+    &[(9, "q8_1"), (15, "q8_K"), (31, "q4_0_4x4"), (32, "q4_0_4x8"), (33, "q4_0_8x8"), (41, "q1_0")];
 
 impl DType {
     /// ggml's name for the type, such as `q4_K`.
@@ -114,6 +123,11 @@ impl DType {
     /// Whether each value is a floating-point number of its own.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
+    }
+
+    /// Whether values can be converted to this type. The others can only be read, as weights.
+    pub const fn can_encode(self) -> bool {
+        self.format().encode.is_some()
     }
 
     /// The bytes that `values` take, or `None` if they are not whole blocks or the size overflows.
@@ -148,10 +162,11 @@ impl DType {
     }
 
     /// Stores `src` as whole blocks. `dst` may have any alignment. Integer types round to the
-    /// nearest value and saturate.
+    /// nearest value and saturate. It fails unless [`DType::can_encode`].
     pub fn encode(self, src: &[f32], dst: &mut [u8]) -> Result<(), Error> {
+        let encode = self.format().encode.ok_or(Error::NoEncoder(self))?;
         self.check_lengths(src.len(), dst.len())?;
-        (self.format().encode)(src, dst);
+        encode(src, dst);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 //! This crate is internal to llamero: its API may change in any release.
 
 mod bytes;
+pub mod codebooks;
 mod dtype;
 mod error;
 mod formats;

@@ -8,7 +8,7 @@ use llamero_quant::DType::{self, *};
 use llamero_quant::Error;
 
 const EXACTLY_ENCODED: [DType; 7] = [F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0];
-const K_TYPES: [DType; 3] = [Q4K, Q5K, Q6K];
+const FITTED: [DType; 5] = [Q4K, Q5K, Q6K, IQ4NL, IQ4XS];
 
 fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name.to_lowercase()))
@@ -34,7 +34,7 @@ fn decode(dtype: DType, bytes: &[u8]) -> Vec<f32> {
 
 #[test]
 fn decoding_gives_the_oracles_bits() {
-    for dtype in EXACTLY_ENCODED.into_iter().chain(K_TYPES) {
+    for dtype in DType::ALL.iter().copied().filter(|dtype| dtype.is_quantized()).chain([F16, BF16]) {
         let values = decode(dtype, &fixture(&format!("{dtype}.blocks")));
         let bits: Vec<_> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
         assert!(bits == fixture(&format!("{dtype}.decoded")), "{dtype}");
@@ -49,9 +49,9 @@ fn encoding_gives_the_oracles_bytes() {
 }
 
 #[test]
-fn k_encoders_are_as_accurate_as_ggmls() {
+fn fitting_encoders_are_as_accurate_as_ggmls() {
     let inputs = inputs();
-    for dtype in K_TYPES {
+    for dtype in FITTED {
         let ours = decode(dtype, &encode(dtype, &inputs));
         let theirs = decode(dtype, &fixture(&format!("{dtype}.encoded")));
         for (kind, range) in [("normal", 0..2048), ("heavy-tailed", 2048..3072), ("zero", 3328..3584)] {
@@ -82,7 +82,7 @@ fn wide_and_integer_types_are_little_endian() {
 
 #[test]
 fn an_extreme_value_harms_only_its_own_block() {
-    for &dtype in DType::ALL {
+    for &dtype in DType::ALL.iter().filter(|dtype| dtype.can_encode()) {
         let clean = &inputs()[..512];
         for extreme in [f32::NAN, f32::INFINITY, f32::MIN, f32::MAX, 1e-45] {
             for count in [1, 256] {
@@ -113,6 +113,13 @@ fn numbers_names_and_sizes_are_ggmls() {
     }
     assert_eq!(supported, DType::ALL.len());
     assert_eq!(Q4K.to_string(), "q4_K");
+}
+
+#[test]
+fn a_type_without_an_encoder_is_named() {
+    let error = IQ2XS.encode(&[0.0; 256], &mut [0; 74]).unwrap_err();
+    assert_eq!(error, Error::NoEncoder(IQ2XS));
+    assert!(error.to_string().contains("iq2_xs") && !IQ2XS.can_encode());
 }
 
 #[test]

@@ -2,8 +2,23 @@
 
 mod fit;
 mod group_scales;
+pub(crate) mod iq1_m;
+pub(crate) mod iq1_s;
+pub(crate) mod iq2_s;
+pub(crate) mod iq2_xs;
+pub(crate) mod iq2_xxs;
+pub(crate) mod iq3_s;
+pub(crate) mod iq3_xxs;
+pub(crate) mod iq4_nl;
+pub(crate) mod iq4_xs;
 mod legacy;
+pub(crate) mod mxfp4;
+mod nonlinear;
+pub(crate) mod nvfp4;
 pub(crate) mod plain;
+mod points;
+pub(crate) mod q2_k;
+pub(crate) mod q3_k;
 pub(crate) mod q4_0;
 pub(crate) mod q4_1;
 pub(crate) mod q4_k;
@@ -12,6 +27,8 @@ pub(crate) mod q5_1;
 pub(crate) mod q5_k;
 pub(crate) mod q6_k;
 pub(crate) mod q8_0;
+pub(crate) mod tq1_0;
+pub(crate) mod tq2_0;
 
 use half::f16;
 
@@ -22,19 +39,28 @@ pub(crate) struct Format {
     pub block_len: usize,
     pub block_bytes: usize,
     pub decode: fn(&[u8], &mut [f32]),
-    pub encode: fn(&[f32], &mut [u8]),
+    pub encode: Option<Encode>,
 }
 
-/// The [`Format`] of a module that defines `LEN`, `BYTES`, `decode` and `encode` for one block.
+type Encode = fn(&[f32], &mut [u8]);
+
+/// The [`Format`] of a module that defines `LEN`, `BYTES`, `decode` and, unless it is `read_only`, `encode` for one
+/// block.
 macro_rules! block_format {
     ($name:literal, $ggml_id:literal) => {
+        $crate::formats::Format {
+            encode: Some(|src, dst| $crate::formats::each_block(src, dst, encode)),
+            ..block_format!($name, $ggml_id, read_only)
+        }
+    };
+    ($name:literal, $ggml_id:literal, read_only) => {
         $crate::formats::Format {
             name: $name,
             ggml_id: $ggml_id,
             block_len: LEN,
             block_bytes: BYTES,
             decode: |src, dst| $crate::formats::each_block(src, dst, decode),
-            encode: |src, dst| $crate::formats::each_block(src, dst, encode),
+            encode: None,
         }
     };
 }
@@ -50,8 +76,21 @@ fn each_block<S, D, const N: usize, const M: usize>(
     }
 }
 
+fn read_u16(block: &[u8], offset: usize) -> u16 {
+    u16::from_le_bytes([block[offset], block[offset + 1]])
+}
+
+fn read_u32(block: &[u8], offset: usize) -> u32 {
+    u32::from(read_u16(block, offset)) | (u32::from(read_u16(block, offset + 2)) << 16)
+}
+
 fn read_f16(block: &[u8], offset: usize) -> f32 {
-    f16::from_le_bytes([block[offset], block[offset + 1]]).to_f32()
+    f16::from_bits(read_u16(block, offset)).to_f32()
+}
+
+/// Code `i` of the 256 that Q2_K, Q3_K and TQ2_0 pack into 64 bytes.
+fn two_bit_code(packed: &[u8], i: usize) -> u8 {
+    (packed[i / 128 * 32 + i % 32] >> (i / 32 % 4 * 2)) & 3
 }
 
 fn write_f16(block: &mut [u8], offset: usize, value: f32) {

@@ -14,7 +14,9 @@ macro_rules! plain_format {
             decode: |src, dst| {
                 each_block(src, dst, |&bytes, [value]| *value = $widen(<$stored>::from_le_bytes(bytes)))
             },
-            encode: |src, dst| each_block(src, dst, |&[value], bytes| *bytes = $narrow(value).to_le_bytes()),
+            encode: Some(|src, dst| {
+                each_block(src, dst, |&[value], bytes| *bytes = $narrow(value).to_le_bytes())
+            }),
         }
     };
 }

@@ -51,6 +51,12 @@ impl Fixture {
         Tensor::weight(&*self.backend, dtype, shape, bytes)
     }
 
+    /// A quantized weight with values in the thousands.
+    pub fn large_weight(&mut self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let bytes = random_blocks(&mut self.rng, dtype, shape.iter().product(), 4096.0)?;
+        Tensor::weight(&*self.backend, dtype, shape, bytes)
+    }
+
     /// Values that rounding to eight bits leaves unchanged, whether in blocks of 32 or of 256, so that a quantized
     /// matmul can be held to `f32` accuracy.
     pub fn eight_bit(&mut self, shape: &[usize]) -> Result<Tensor> {
@@ -74,29 +80,39 @@ impl Fixture {
     }
 
     fn bytes(&mut self, dtype: DType, count: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; count / dtype.block_len() * dtype.block_bytes()];
-        if !dtype.is_quantized() {
-            let values: Vec<_> = (0..count).map(|_| self.rng.f32() * 4.0 - 2.0).collect();
-            dtype.encode(&values, &mut bytes)?;
-            return Ok(bytes);
+        if dtype.is_quantized() {
+            return random_blocks(&mut self.rng, dtype, count, 4.0);
         }
-        // Random bits reach codes and scales that no encoder writes. Blocks of ordinary size are kept.
-        let mut values = vec![0.0f32; dtype.block_len()];
-        for block in bytes.chunks_mut(dtype.block_bytes()) {
-            let extreme = (self.rng.u8(..4) == 0).then(|| if self.rng.bool() { 0xff } else { 0 });
-            loop {
-                self.rng.fill(block);
-                if let Some(extreme) = extreme {
-                    block.iter_mut().filter(|_| self.rng.u8(..8) > 0).for_each(|byte| *byte = extreme);
-                }
-                dtype.decode(block, &mut values)?;
-                if values.iter().all(|value| value.abs() < 4.0)
-                    && values.iter().any(|value| value.abs() > 0.25)
-                {
-                    break;
-                }
-            }
-        }
+        let mut bytes = vec![0; count * dtype.block_bytes()];
+        let values: Vec<_> = (0..count).map(|_| self.rng.f32() * 4.0 - 2.0).collect();
+        dtype.encode(&values, &mut bytes)?;
         Ok(bytes)
     }
+}
+
+/// `count` values of a quantized type, as blocks whose largest magnitude is between `limit / 16` and `limit`.
+///
+/// The blocks are random bits, which reach codes and scales that no encoder writes, and need no encoder. A quarter of
+/// them are mostly ones or mostly zeros, which is where narrow sums overflow.
+pub fn random_blocks(rng: &mut fastrand::Rng, dtype: DType, count: usize, limit: f32) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; count / dtype.block_len() * dtype.block_bytes()];
+    let mut values = vec![0.0f32; dtype.block_len()];
+    // NVFP4's four scales would hardly ever all escape being set to an extreme.
+    let spared = if dtype == DType::NVFP4 { 4 } else { 0 };
+    for block in bytes.chunks_mut(dtype.block_bytes()) {
+        let extreme = (rng.u8(..4) == 0).then(|| if rng.bool() { 0xff } else { 0 });
+        loop {
+            rng.fill(block);
+            if let Some(extreme) = extreme {
+                block[spared..].iter_mut().filter(|_| rng.u8(..8) > 0).for_each(|byte| *byte = extreme);
+            }
+            dtype.decode(block, &mut values)?;
+            if values.iter().all(|value| value.abs() < limit)
+                && values.iter().any(|value| value.abs() > limit / 16.0)
+            {
+                break;
+            }
+        }
+    }
+    Ok(bytes)
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use crate::{Backend, DType, ErrorKind, Graph, Reference, Result, Scheduler, Tensor};
 use fixture::Fixture;
+pub use fixture::random_blocks;
 
 /// The error allowed in an `f32` result, as a share of the root mean square of the expected values.
 const F32_TOLERANCE: f32 = 2e-5;

@@ -30,6 +30,12 @@ fn matmul(suite: &mut Suite, dtype: DType) {
         let matrix = f.weight(dtype, &[512, 20])?.slice(0, 256..512)?.slice(1, 3..20)?;
         matrix.matmul(&f.eight_bit(&[512, 26])?.slice(0, 0..256)?)
     });
+    // Ordinary weights leave the top bit of a scale's exponent clear.
+    for n in [1, 13].into_iter().filter(|_| dtype.is_quantized()) {
+        suite.check(format_args!("matmul {dtype}, large weights, {n} tokens"), |f| {
+            f.large_weight(dtype, &[256, 17])?.matmul(&f.eight_bit(&[256, n])?)
+        });
+    }
     // Rounding to eight bits errs by 1/254 of the largest value, or 0.4% of the result's root mean square.
     suite.check_within(format_args!("matmul {dtype}, arbitrary activations"), 0.03, |f| {
         f.weight(dtype, &[512, 32])?.matmul(&f.random(&[512, 5])?)
@@ -43,6 +49,23 @@ fn rows(suite: &mut Suite, dtype: DType) {
     suite.check_within(format_args!("get_rows {dtype}, batched"), 0.0, |f| {
         f.random_as(dtype, &[256, 5, 3, 2])?.get_rows(&f.indices(5, &[4, 3, 2])?)
     });
+    for bad in [-1, 9] {
+        suite.check_refused(format_args!("get_rows {dtype}, row {bad} of 9"), ErrorKind::OutOfRange, |f| {
+            f.weight(dtype, &[256, 9])?.get_rows(&f.values(&[1, bad], &[2])?)
+        });
+    }
+    if !dtype.can_encode() {
+        suite.check_within(format_args!("cast {dtype} to f32"), 0.0, |f| {
+            f.random_as(dtype, &[256, 3])?.cast(DType::F32)
+        });
+        suite.check_refused(format_args!("cast to {dtype}"), ErrorKind::Invalid, |f| {
+            f.random(&[256, 3])?.cast(dtype)
+        });
+        suite.check_refused(format_args!("set_rows {dtype}"), ErrorKind::Invalid, |f| {
+            f.zeros(dtype, &[256, 9])?.set_rows(&f.random(&[256, 1])?, &f.values(&[1], &[1])?)
+        });
+        return;
+    }
     suite.check_within(format_args!("set_rows {dtype}"), 0.0, |f| {
         let rows = f.random(&[256, 3, 5])?.permute([0, 2, 1, 3])?;
         f.random_as(dtype, &[256, 9, 3])?.set_rows(&rows, &f.values(&[7, 0, 3, 7, 8], &[5])?)
@@ -51,9 +74,6 @@ fn rows(suite: &mut Suite, dtype: DType) {
         f.random(&[256, 3])?.cast(dtype)?.cast(DType::F32)
     });
     for bad in [-1, 9] {
-        suite.check_refused(format_args!("get_rows {dtype}, row {bad} of 9"), ErrorKind::OutOfRange, |f| {
-            f.weight(dtype, &[256, 9])?.get_rows(&f.values(&[1, bad], &[2])?)
-        });
         suite.check_refused(format_args!("set_rows {dtype}, row {bad} of 9"), ErrorKind::OutOfRange, |f| {
             f.zeros(dtype, &[256, 9])?.set_rows(&f.random(&[256, 2])?, &f.values(&[1, bad], &[2])?)
         });

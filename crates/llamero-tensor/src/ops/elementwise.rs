@@ -10,6 +10,7 @@ impl Tensor {
     /// A value that `dtype` can hold is kept exactly. A float type takes the nearest to any other. An integer type
     /// drops the fraction, saturates, and takes 0 for NaN.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
+        self.ensure_converts_to(dtype)?;
         Self::from_op(Op::Copy, &[self], dtype, &self.shape())
     }
 
@@ -21,6 +22,7 @@ impl Tensor {
     /// Copies the values, in order, into `target`, converting their type. Returns the new version of `target`.
     pub fn copy_into(&self, target: &Self) -> Result<Self> {
         ensure!(self.elements() == target.elements(), Invalid, "cannot copy {self} into {target}");
+        self.ensure_converts_to(target.dtype())?;
         let same_shape = self.shape() == target.shape();
         let source = if same_shape { self.clone() } else { self.contiguous()?.reshape(&target.shape())? };
         target.overwritten_by(Op::Copy, &[&source])

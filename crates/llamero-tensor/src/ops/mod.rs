@@ -34,6 +34,13 @@ impl Tensor {
         Ok(())
     }
 
+    fn ensure_converts_to(&self, dtype: DType) -> Result<()> {
+        if dtype != self.dtype() && !dtype.can_encode() {
+            return Err(llamero_quant::Error::NoEncoder(dtype).into());
+        }
+        Ok(())
+    }
+
     fn is_float(&self) -> bool {
         matches!(self.dtype(), DType::F32 | DType::F16 | DType::BF16)
     }

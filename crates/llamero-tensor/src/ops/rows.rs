@@ -22,6 +22,7 @@ impl Tensor {
     /// to its type. Returns its new version. Where an index repeats, the last row stays.
     pub fn set_rows(&self, rows: &Self, indices: &Self) -> Result<Self> {
         rows.ensure_dtype(DType::F32, "rows to store")?;
+        rows.ensure_converts_to(self.dtype())?;
         let ([k, _, a, b], n) = (self.shape(), rows.shape()[1]);
         let fits = rows.shape() == [k, n, a, b] && self.layout().has_dense_rows();
         ensure!(fits, Invalid, "cannot store {rows} as rows of {self}");
