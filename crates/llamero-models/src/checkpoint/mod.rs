@@ -3,6 +3,7 @@
 //! A Hugging Face folder looks as it would after llama.cpp's converter, so that model code has one set
 //! of names and conventions to know. Opening reads only headers; each tensor is read when it is asked for.
 
+mod derived;
 mod error;
 mod fingerprint;
 mod hub;

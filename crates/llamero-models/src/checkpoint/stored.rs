@@ -1,13 +1,13 @@
 //! Where a tensor's data is, and how it becomes the data that the checkpoint presents.
 
-use std::num::NonZero;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{panic, thread};
 
 use llamero_gguf::{FileRange, TensorInfo};
 use llamero_quant::{DType, SharedBytes};
 
 use super::Error;
+use super::derived::Derived;
 use super::synthetic::Draw;
 
 /// About how many values a thread converts at a time: few enough to stay in its cache.
@@ -18,6 +18,7 @@ pub(super) enum Source {
     File(FileRange),
     Memory(SharedBytes),
     Random(Draw),
+    Derived(Arc<Derived>),
 }
 
 impl Source {
@@ -26,7 +27,23 @@ impl Source {
             Self::File(range) => range.size(),
             Self::Memory(bytes) => bytes.len() as u64,
             Self::Random(draw) => draw.size,
+            Self::Derived(derived) => derived.size(),
         }
+    }
+
+    /// Fills `buffer` from `offset` on, without making mapped pages resident.
+    pub fn copy_to(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        let outside = || Error::TensorSize(String::new());
+        match self {
+            Self::File(range) => return Ok(range.copy_to(offset, buffer)?),
+            _ if offset.saturating_add(buffer.len() as u64) > self.size() => return Err(outside()),
+            Self::Memory(bytes) => buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]),
+            Self::Random(draw) => draw.copy_to(offset, buffer),
+            Self::Derived(derived) => {
+                derived.copy_to(usize::try_from(offset).map_err(|_| outside())?, buffer)?
+            }
+        }
+        Ok(())
     }
 }
 
@@ -37,19 +54,16 @@ pub(super) struct StoredTensor {
     pub info: TensorInfo,
     pub source: Source,
     pub source_dtype: DType,
-    /// If set, each run of this many rows is presented with its two halves interleaved. It is even and
-    /// divides the number of rows.
-    pub interleave: Option<NonZero<usize>>,
 }
 
 impl StoredTensor {
     /// A tensor that is presented as it is stored.
     pub fn new(info: TensorInfo, source: Source) -> Self {
-        Self { source_dtype: info.dtype, info, source, interleave: None }
+        Self { source_dtype: info.dtype, info, source }
     }
 
     pub fn read(&self) -> Result<SharedBytes, Error> {
-        if self.info.dtype != self.source_dtype || self.interleave.is_some() {
+        if self.info.dtype != self.source_dtype {
             return self.convert().map(SharedBytes::from);
         }
         if self.source.size() != self.info.byte_len() as u64 {
@@ -58,21 +72,16 @@ impl StoredTensor {
         match &self.source {
             Source::File(range) => Ok(range.read()?),
             Source::Memory(bytes) => Ok(bytes.clone()),
-            Source::Random(_) => self.convert().map(SharedBytes::from),
+            Source::Random(_) | Source::Derived(_) => self.convert().map(SharedBytes::from),
         }
     }
 
     /// Fills `buffer` with stored bytes, without making mapped pages resident.
     pub fn copy_source(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
-        match &self.source {
-            Source::File(range) => range.copy_to(offset, buffer)?,
-            Source::Memory(bytes) => {
-                let part = usize::try_from(offset).ok().and_then(|at| bytes.get(at..)?.get(..buffer.len()));
-                buffer.copy_from_slice(part.ok_or_else(|| self.wrong_size())?);
-            }
-            Source::Random(draw) => draw.copy_to(offset, buffer),
-        }
-        Ok(())
+        self.source.copy_to(offset, buffer).map_err(|error| match error {
+            Error::TensorSize(_) => self.wrong_size(),
+            other => other,
+        })
     }
 
     fn convert(&self) -> Result<Vec<u8>, Error> {
@@ -81,16 +90,14 @@ impl StoredTensor {
         if output.is_empty() {
             return Ok(output);
         }
-        // The elements of a vector, such as a bias, are interleaved as a matrix's rows are.
-        let row_len = if self.info.shape.len() > 1 { self.info.row_len() } else { 1 };
+        let row_len = self.info.row_len();
         let row_bytes = |dtype: DType| dtype.row_bytes(row_len).ok_or_else(|| self.wrong_size());
         let rows = Rows {
             len: row_len,
             source_bytes: row_bytes(self.source_dtype)?,
             output_bytes: row_bytes(self.info.dtype)?,
         };
-        let piece_rows =
-            PIECE_VALUES.div_ceil(row_len).next_multiple_of(self.interleave.map_or(1, usize::from));
+        let piece_rows = PIECE_VALUES.div_ceil(row_len);
         let pieces = output.chunks_mut(piece_rows * rows.output_bytes).enumerate();
         in_parallel(pieces, |(index, piece), scratch| {
             self.convert_piece(rows, index * piece_rows, piece, scratch)
@@ -109,7 +116,7 @@ impl StoredTensor {
         self.resize(values, rows.len)?;
         self.copy_source(first_row as u64 * rows.source_bytes as u64, source)?;
         for (row, output) in output.chunks_exact_mut(rows.output_bytes).enumerate() {
-            let start = self.source_row(row) * rows.source_bytes;
+            let start = row * rows.source_bytes;
             let source = source.get(start..start + rows.source_bytes).ok_or_else(|| self.wrong_size())?;
             if self.source_dtype == self.info.dtype {
                 output.copy_from_slice(source);
@@ -119,12 +126,6 @@ impl StoredTensor {
             }
         }
         Ok(())
-    }
-
-    fn source_row(&self, row: usize) -> usize {
-        let Some(run) = self.interleave else { return row };
-        let within = row % run;
-        row - within + within / 2 + within % 2 * (run.get() / 2)
     }
 
     fn resize<T: Clone + Default>(&self, buffer: &mut Vec<T>, len: usize) -> Result<(), Error> {

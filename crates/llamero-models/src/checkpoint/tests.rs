@@ -255,18 +255,6 @@ fn a_tied_embedding_keeps_six_bits_and_a_quantized_model_is_left_alone() {
 }
 
 #[test]
-fn rows_are_interleaved_across_pieces() {
-    let mut checkpoint = large_model(DType::F16, 0);
-    let before = values(&checkpoint, EMBEDDING);
-    let tensor = &mut checkpoint.tensors[EMBEDDING];
-    (tensor.info.dtype, tensor.interleave) = (DType::F32, std::num::NonZero::new(6));
-    let heads = before.chunks(6 * 256);
-    let expected: Vec<_> =
-        heads.flat_map(|head| [0, 3, 1, 4, 2, 5].map(|row| &head[row * 256..][..256])).collect();
-    assert!(values(&checkpoint, EMBEDDING) == expected.concat());
-}
-
-#[test]
 fn missing_and_missized_tensors_are_errors() {
     let short = (TensorInfo::new("short", DType::F32, [2]), vec![0; 4].into());
     let checkpoint = Checkpoint::from_parts(Metadata::new(), vec![short]);

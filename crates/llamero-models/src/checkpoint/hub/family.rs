@@ -1,6 +1,5 @@
 //! The table of model families that load from a Hugging Face folder.
 
-use std::num::NonZero;
 use std::path::Path;
 
 use llamero_gguf::{Metadata, printable};
@@ -88,7 +87,16 @@ impl Family {
                     format!("tensor {shown} is not made of heads of {head_dim} rows"),
                 ));
             }
-            tensor.interleave = NonZero::new(head_dim);
+            let rows = info.shape[info.shape.len() - 1];
+            let run = info.byte_len() / rows.max(1);
+            let axes = vec![(2, head_dim / 2 * run), (head_dim / 2, run), (rows / head_dim, head_dim * run)];
+            let derived = crate::checkpoint::derived::Derived::Strided {
+                source: tensor.source.clone(),
+                start: 0,
+                run,
+                axes,
+            };
+            tensor.source = crate::checkpoint::stored::Source::Derived(derived.into());
         }
         if info.shape.len() < 2 || info.dtype == DType::F64 {
             info.dtype = DType::F32;
