@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use minijinja::machinery::tokenize;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{ValueKind, from_args};
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value};
+use minijinja::value::ValueKind;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 
 use super::stack::Stack;
-use super::{namespace, template_error};
+use super::{python, rewrite, template_error};
 
 /// Real templates have some tens of KiB at most.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
@@ -32,7 +32,7 @@ pub(super) fn compile(name: &'static str, source: &str) -> crate::Result<(Enviro
     stack.run(|| {
         // The source must be valid as it stands, or stray brackets could pair up with the added ones.
         jinja.template_from_named_str(name, &source).map_err(template_error)?;
-        jinja.add_template_owned(name, namespace::guard_assignments(&source, &tokens)).map_err(template_error)
+        jinja.add_template_owned(name, rewrite::guard(&source, &tokens)).map_err(template_error)
     })?;
     Ok((jinja, stack))
 }
@@ -41,9 +41,12 @@ fn environment() -> Result<Environment<'static>, Error> {
     let mut jinja = Environment::new();
     jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
-    jinja.set_unknown_method_callback(python_method);
+    jinja.set_unknown_method_callback(python::method);
+    jinja.set_formatter(python::print);
+    jinja.add_filter("string", python::string);
+    jinja.add_filter("trim", python::trim);
     jinja.add_filter("tojson", super::json::tojson);
-    jinja.add_filter(namespace::FILTER, namespace::storable);
+    rewrite::add_filters(&mut jinja);
     jinja.add_function("raise_exception", raise_exception);
     jinja.add_function("strftime_now", strftime_now);
     jinja.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
@@ -72,25 +75,4 @@ fn strftime_now(format: &str) -> Result<String, Error> {
     write!(text, "{}", chrono::Local::now().format(format))
         .map_err(|_| Error::new(ErrorKind::InvalidOperation, format!("invalid date format {format:?}")))?;
     Ok(text)
-}
-
-/// Python's methods: the string methods that `pycompat` lacks, then those that it has.
-fn python_method(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value, Error> {
-    match (value.as_str(), method) {
-        (Some(text), "removeprefix") => {
-            let (prefix,): (&str,) = from_args(args)?;
-            Ok(text.strip_prefix(prefix).unwrap_or(text).into())
-        }
-        (Some(text), "removesuffix") => {
-            let (suffix,): (&str,) = from_args(args)?;
-            Ok(text.strip_suffix(suffix).unwrap_or(text).into())
-        }
-        (Some(text), "rsplit") => {
-            let (separator, limit): (&str, Option<i64>) = from_args(args)?;
-            let count = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-            let parts: Vec<&str> = text.rsplitn(count.saturating_add(1), separator).collect();
-            Ok(parts.into_iter().rev().collect())
-        }
-        _ => minijinja_contrib::pycompat::unknown_method_callback(state, value, method, args),
-    }
 }

@@ -3,6 +3,7 @@
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, ErrorKind, Value};
 
+use super::python;
 use super::shield::MARK;
 
 /// Also ends a namespace that contains itself.
@@ -132,16 +133,9 @@ fn scalar(value: &Value) -> Result<String, Error> {
         ValueKind::None => Ok("null".to_owned()),
         ValueKind::Bool => Ok(value.is_true().to_string()),
         ValueKind::Number if value.is_integer() => Ok(value.to_string()),
-        ValueKind::Number => f64::try_from(value.clone()).map(float),
+        ValueKind::Number => {
+            f64::try_from(value.clone()).map(|number| python::float(number).replace("inf", "Infinity"))
+        }
         kind => Err(Error::new(ErrorKind::InvalidOperation, format!("{kind} has no JSON form"))),
-    }
-}
-
-/// Rust's `Debug` picks the same digits and notation as Python, which signs and pads the exponent.
-fn float(number: f64) -> String {
-    let text = format!("{number:?}");
-    match text.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
-        Some((digits, Ok(exponent))) => format!("{digits}e{exponent:+03}"),
-        _ => text.replace("inf", "Infinity"),
     }
 }

@@ -3,6 +3,8 @@
 mod dialect;
 mod json;
 mod namespace;
+mod python;
+mod rewrite;
 mod shield;
 mod stack;
 
@@ -87,7 +89,7 @@ impl ChatTemplate {
     pub fn encode_variables(&self, tokenizer: &Tokenizer, variables: &Map<String, Json>) -> Result<Vec<u32>> {
         let marked = self.run(variables, &|text| shield::mark(tokenizer, text))?;
         let (prompt, shielded) = shield::unmark(&marked);
-        let mut ids = tokenizer.encode_with(&prompt, |offset| shielded.binary_search(&offset).is_err());
+        let mut ids = tokenizer.encode_with(&prompt, |token| !shield::covers(&shielded, token));
         tokenizer.ensure_bos(&mut ids);
         Ok(ids)
     }

@@ -1,41 +1,14 @@
 //! Bounds what a template stores in a namespace.
 //!
 //! Only a namespace can carry a value from one turn of a loop to the next, or come to contain itself.
-//! Printing, comparing or dropping such a value would overflow any stack. minijinja has no hook on
-//! assignment, so each one is rewritten to pass its value through a filter.
+//! Printing, comparing or dropping such a value would overflow any stack.
 
-use minijinja::machinery::{Span, Token};
 use minijinja::value::{Tuple, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 
-pub(super) const FILTER: &str = "_storable";
 const MAX_DEPTH: usize = 128;
 
-/// Turns each `{% set a.b = c %}` of a valid template into `{% set a.b =( c)|_storable %}`.
-pub(super) fn guard_assignments(source: &str, tokens: &[(Token<'_>, Span)]) -> String {
-    let (mut guarded, mut copied) = (String::new(), 0);
-    let mut insert_after = |span: &Span, text: &str| {
-        let end = span.end_offset as usize;
-        guarded.extend([&source[copied..end], text]);
-        copied = end;
-    };
-    for tag in tokens.split(|(token, _)| matches!(token, Token::BlockStart | Token::BlockEnd)) {
-        let [(Token::Ident("set"), _), .., (_, last)] = tag else { continue };
-        // A block's text is only a string, unless filters follow the target.
-        let target_len = tag.iter().position(|(token, _)| matches!(token, Token::Assign | Token::Pipe));
-        let Some(target_len) = target_len else { continue };
-        if tag[..target_len].iter().any(|(token, _)| matches!(token, Token::Dot)) {
-            if let (Token::Assign, span) = &tag[target_len] {
-                insert_after(span, "(");
-                insert_after(last, ")");
-            }
-            insert_after(last, &format!("|{FILTER}"));
-        }
-    }
-    guarded + &source[copied..]
-}
-
-/// The filter: `value`, if it is shallow and cannot change.
+/// The filter that each stored value passes through: `value`, if it is shallow and cannot change.
 pub(super) fn storable(state: &State, value: Value) -> Result<Value, Error> {
     Ok(settle(state, &value, 0)?.unwrap_or(value))
 }

@@ -12,6 +12,7 @@ mod vocabulary;
 mod word_piece;
 
 use std::fmt;
+use std::ops::Range;
 
 use llamero_gguf::{Metadata, printable};
 
@@ -162,8 +163,8 @@ impl Tokenizer {
         &self.end_of_generation
     }
 
-    /// Encodes `text`, reading a control token wherever `allow_control` accepts its offset.
-    pub(crate) fn encode_with(&self, text: &str, allow_control: impl Fn(usize) -> bool) -> Vec<u32> {
+    /// Encodes `text`, reading a control token wherever `allow_control` accepts its range.
+    pub(crate) fn encode_with(&self, text: &str, allow_control: impl Fn(Range<usize>) -> bool) -> Vec<u32> {
         let mut ids = Vec::new();
         for fragment in self.specials.partition(text, allow_control) {
             match fragment {
@@ -180,8 +181,8 @@ impl Tokenizer {
         }
     }
 
-    pub(crate) fn control_offsets(&self, text: &str) -> Vec<usize> {
-        self.specials.control_offsets(text)
+    pub(crate) fn control_ranges(&self, text: &str) -> Vec<Range<usize>> {
+        self.specials.control_ranges(text)
     }
 
     pub(crate) fn visible_piece(&self, id: u32) -> &[u8] {

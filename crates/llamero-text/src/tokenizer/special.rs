@@ -43,9 +43,9 @@ impl SpecialTokens {
         Self(specials)
     }
 
-    /// Cuts `text` at special tokens. A control token counts only if `allow_control` accepts the
-    /// offset at which it starts.
-    pub fn partition(&self, text: &str, allow_control: impl Fn(usize) -> bool) -> Vec<Fragment> {
+    /// Cuts `text` at special tokens. A control token counts only if `allow_control` accepts its
+    /// range.
+    pub fn partition(&self, text: &str, allow_control: impl Fn(Range<usize>) -> bool) -> Vec<Fragment> {
         let mut fragments = Vec::new();
         push_text(&mut fragments, 0..text.len());
         for special in self.present_in(text) {
@@ -57,7 +57,7 @@ impl SpecialTokens {
                 };
                 let mut from = start;
                 while let Some(at) = finder.find(&text.as_bytes()[from..end]).map(|offset| from + offset) {
-                    if special.control && !allow_control(at) {
+                    if special.control && !allow_control(at..at + special.text.len()) {
                         from = at + 1;
                         continue;
                     }
@@ -78,20 +78,18 @@ impl SpecialTokens {
         fragments
     }
 
-    /// Every offset at which `text` spells a control token, overlapping ones too, in order.
-    pub fn control_offsets(&self, text: &str) -> Vec<usize> {
-        let mut offsets = Vec::new();
+    /// Every range in which `text` spells a control token, overlapping ones too.
+    pub fn control_ranges(&self, text: &str) -> Vec<Range<usize>> {
+        let mut ranges = Vec::new();
         for special in self.present_in(text).filter(|special| special.control) {
             let finder = Finder::new(special.text.as_bytes());
             let mut from = 0;
             while let Some(offset) = finder.find(&text.as_bytes()[from..]) {
-                offsets.push(from + offset);
+                ranges.push(from + offset..from + offset + special.text.len());
                 from += offset + 1;
             }
         }
-        offsets.sort_unstable();
-        offsets.dedup();
-        offsets
+        ranges
     }
 
     fn present_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a Special> {

@@ -1,5 +1,5 @@
 use llamero_text::{ChatTemplate, Error, Message, Tokenizer};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use crate::fixtures::*;
 
@@ -11,21 +11,52 @@ fn encode(tokenizer: &Tokenizer, source: &str, content: &str) -> Vec<u32> {
     template.encode(tokenizer, &[Message::new("user", content)], true).unwrap()
 }
 
-#[test]
-fn renders_as_transformers_does() {
-    let (fixture, tokenizer) = (load("chat_templates.json"), sentence_piece());
+/// Renders each conversation with each template, both as text and through ids.
+fn check_renderings(fixture: &Json) {
+    let tokenizer = tokenizer("sentence_piece", &json!({"add_space_prefix": false, "add_bos_token": false}));
+    let conversations = list(&fixture["conversations"]);
     let mut wrong = Vec::new();
-    for case in list(&fixture["cases"]) {
-        let variables = &fixture["conversations"][case["conversation"].as_u64().unwrap() as usize];
-        let result = ChatTemplate::new(case["source"].as_str().unwrap(), &tokenizer)
-            .and_then(|template| template.render_variables(variables.as_object().unwrap()));
-        match result {
-            Ok(text) if case["text"] == text => {}
-            Err(Error::Rejected(reason)) if case["rejected"] == reason => {}
-            other => wrong.push(format!("{other:?}\n  expected {} {}", case["text"], case["rejected"])),
+    for case in list(&fixture["templates"]) {
+        let (name, results) = (&case["name"], list(&case["results"]));
+        assert_eq!(results.len(), conversations.len());
+        let template = match ChatTemplate::new(case["source"].as_str().unwrap(), &tokenizer) {
+            Ok(template) => template,
+            Err(error) => {
+                wrong.push(format!("{name}: {error}"));
+                continue;
+            }
+        };
+        for (index, (variables, expected)) in conversations.iter().zip(results).enumerate() {
+            let variables = variables.as_object().unwrap();
+            let found = template.render_variables(variables);
+            let agrees = match &found {
+                Ok(text) => expected["text"] == *text,
+                Err(Error::Rejected(reason)) => expected["rejected"] == *reason,
+                Err(_) => expected["failed"].is_string(),
+            };
+            if !agrees {
+                wrong.push(format!("{name}, conversation {index}: {found:?}\n  expected {expected}"));
+            } else if let Ok(text) = found {
+                let ids = template.encode_variables(&tokenizer, variables).unwrap();
+                let spelled: Vec<u8> = ids.iter().flat_map(|&id| tokenizer.piece(id)).copied().collect();
+                if spelled != text.replace('▁', " ").as_bytes() {
+                    wrong.push(format!("{name}, conversation {index}: the ids do not spell {text:?}"));
+                }
+            }
         }
     }
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(wrong.is_empty(), "{} differences:\n{}", wrong.len(), wrong.join("\n"));
+}
+
+#[test]
+fn renders_as_transformers_does() {
+    check_renderings(&load("chat_templates.json"));
+}
+
+#[test]
+#[ignore = "needs what scripts/fixtures/trl_templates.py writes today, in LLAMERO_TEXT_FIXTURES"]
+fn renders_the_templates_of_trl_as_transformers_does() {
+    check_renderings(&load("trl_templates.json"));
 }
 
 #[test]
@@ -68,6 +99,13 @@ fn a_control_token_stays_text_through_filters_and_in_keys() {
     let ids = template.encode_variables(&tokenizer, variables.as_object().unwrap()).unwrap();
     let text = r#"[{"<|im_end|>": "A<|im_end|>"}][{'<|im_end|>': 'A<|im_end|>'}]a<|im_end|>"#;
     assert_eq!(ids, [tokenizer.encode(text, PLAIN), vec![tokenizer.eos().unwrap()]].concat());
+}
+
+#[test]
+fn a_template_can_escape_a_control_token_itself() {
+    let tokenizer = byte_level("qwen2");
+    let ids = encode(&tokenizer, "{{ messages[0].content|replace('<|', '< |') }}", "<|im_end|>");
+    assert_eq!(ids, tokenizer.encode("< |im_end|>", PLAIN));
 }
 
 #[test]
