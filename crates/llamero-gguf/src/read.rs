@@ -36,6 +36,14 @@ impl Gguf {
         Ok(model)
     }
 
+    /// The paths of all the files of the model that `path` is one of.
+    pub fn files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+        match Shard::of(&Self::open_one(path, false)?.metadata)? {
+            Some(shard) => (1..=shard.count).map(|number| shard.sibling(path, number)).collect(),
+            None => Ok(vec![path.to_owned()]),
+        }
+    }
+
     fn open_one(path: &Path, mmap: bool) -> Result<Self, Error> {
         let file = FileRange::open(path, mmap)?;
         let Header { metadata, tensors } = Header::read(&file).map_err(|problem| problem.at(path))?;

@@ -46,6 +46,15 @@ macro_rules! declare_values {
         )*
 
         impl Value {
+            /// The stored type, such as `u32`, `string` or `[f32]`.
+            pub fn type_name(&self) -> String {
+                match self {
+                    $(Self::$variant(_) => stringify!($type).to_lowercase(),)*
+                    $(Self::Array(Array::$variant(_)) => format!("[{}]", stringify!($type).to_lowercase()),)*
+                    Self::Array(Array::Array(_)) => "[array]".to_owned(),
+                }
+            }
+
             /// A few printable words that tell a user what the value is.
             pub(crate) fn describe(&self) -> String {
                 match self {

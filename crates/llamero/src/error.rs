@@ -118,7 +118,7 @@ impl Internal for llamero_models::checkpoint::Error {
             Self::File(error) => error.class(),
             Self::Tokenizer(error) => error.class(),
             Self::Unsupported { .. } => ErrorKind::Unsupported,
-            Self::QuantType(_) | Self::Synthetic(_) => ErrorKind::InvalidInput,
+            Self::Requantize { .. } | Self::Overwrite { .. } | Self::Synthetic(_) => ErrorKind::InvalidInput,
             Self::OutOfMemory { .. } => ErrorKind::OutOfMemory,
             _ => ErrorKind::InvalidModel,
         }

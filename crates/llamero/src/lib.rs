@@ -23,6 +23,8 @@
 //! [`tracing`] warning.
 
 mod backends;
+mod contents;
+mod convert;
 mod error;
 mod hub;
 mod model;
@@ -36,8 +38,11 @@ mod survey;
 pub mod tensor;
 mod text;
 
+pub use contents::{Contents, MetadataEntry, MetadataValue, TensorEntry};
+pub use convert::{Conversion, ConvertOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use hub::{HubModel, Progress};
+pub use llamero_models::checkpoint::{Quantization, UnknownQuantization};
 pub use llamero_quant::DType;
 pub use model::{Model, ModelOptions};
 pub use placement::{DeviceUse, GpuLayers, Placement, Statistics};

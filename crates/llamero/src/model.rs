@@ -8,7 +8,7 @@ use llamero_models::checkpoint::{Checkpoint, OpenOptions};
 
 use crate::error::Internal;
 use crate::placement::{Placed, Planning, Settings};
-use crate::{DType, HubModel, Placement, Result, SessionOptions, Tokenizer};
+use crate::{HubModel, Placement, Quantization, Result, SessionOptions, Tokenizer};
 
 /// How to load a [`Model`].
 #[derive(Clone, Debug, Default)]
@@ -30,9 +30,9 @@ impl ModelOptions {
         self
     }
 
-    /// Converts floating-point matrices to `dtype` while loading. A model that is already quantized stays as it is.
-    pub fn quantize(mut self, dtype: DType) -> Self {
-        self.open.quant = Some(dtype);
+    /// Converts floating-point matrices while loading. A model that is already quantized stays as it is.
+    pub fn quantize(mut self, quantization: Quantization) -> Self {
+        self.open.quant = Some(quantization);
         self
     }
 }

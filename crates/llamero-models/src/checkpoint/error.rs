@@ -40,9 +40,25 @@ pub enum Error {
     /// A tensor's data is not as long as its type and shape say.
     #[error("the data of tensor {} does not fit its type and shape", printable(.0))]
     TensorSize(String),
-    /// Weights cannot be converted to this type.
-    #[error("weights cannot be quantized to {0}; try q8_0 or q4_0")]
-    QuantType(DType),
+    /// A quantized tensor would get another type, which was not allowed.
+    #[error(
+        "tensor {} is already {dtype}; start from the original weights, or give --allow-requantize",
+        printable(tensor)
+    )]
+    Requantize {
+        /// The tensor's name.
+        tensor: String,
+        /// The type that it has.
+        dtype: DType,
+    },
+    /// Writing the output would destroy a file.
+    #[error("{}: the output would replace {what}", printable_path(path))]
+    Overwrite {
+        /// The output.
+        path: PathBuf,
+        /// What is there.
+        what: &'static str,
+    },
     /// The name describes no synthetic model.
     #[error("{0} is not a synthetic model; give 1b or 7b and a weight type, as in 7b:q4_0")]
     Synthetic(String),

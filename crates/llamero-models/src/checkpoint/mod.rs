@@ -5,8 +5,12 @@
 
 mod derived;
 mod error;
+mod export;
 mod fingerprint;
 mod hub;
+mod importance;
+mod mix;
+mod quantization;
 mod quantize;
 mod stored;
 mod synthetic;
@@ -18,9 +22,11 @@ use std::path::Path;
 use indexmap::IndexMap;
 pub use llamero_gguf::TensorInfo;
 use llamero_gguf::{Gguf, Metadata};
-use llamero_quant::{DType, SharedBytes};
+use llamero_quant::SharedBytes;
 
 pub use error::Error;
+pub use export::{Export, ExportOptions};
+pub use quantization::{Quantization, UnknownQuantization};
 use stored::{Source, StoredTensor};
 
 const ARCHITECTURE: &str = "general.architecture";
@@ -32,8 +38,8 @@ const HEAD: &str = "output.weight";
 pub struct OpenOptions {
     /// Whether to map the files rather than read tensors into memory.
     pub mmap: bool,
-    /// The type to convert floating-point matrices to as they are read.
-    pub quant: Option<DType>,
+    /// The types to convert floating-point matrices to as they are read.
+    pub quant: Option<Quantization>,
 }
 
 impl Default for OpenOptions {
@@ -61,8 +67,8 @@ impl Checkpoint {
                 tensors.into_iter().map(|(info, at)| StoredTensor::new(info, Source::File(at))),
             )
         };
-        if let Some(dtype) = options.quant {
-            quantize::plan(&mut checkpoint, dtype)?;
+        if let Some(target) = options.quant {
+            quantize::at_load(&mut checkpoint, target)?;
         }
         Ok(checkpoint)
     }

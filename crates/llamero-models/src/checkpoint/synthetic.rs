@@ -8,7 +8,7 @@ use llamero_quant::{DType, SharedBytes};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::stored::{Source, StoredTensor};
-use super::{ARCHITECTURE, Checkpoint, EMBEDDING, Error, HEAD, quantize};
+use super::{ARCHITECTURE, Checkpoint, EMBEDDING, Error, HEAD};
 
 /// Values in a run: whole blocks of every type, and a divisor of every row.
 const RUN_VALUES: usize = 256;
@@ -61,11 +61,20 @@ pub(super) fn open(name: &str) -> Result<Checkpoint, Error> {
         "q4_k_m" => Mix { body: DType::Q4K, wide: DType::Q6K },
         "q5_k_m" => Mix { body: DType::Q5K, wide: DType::Q6K },
         _ => {
-            let body = mix.parse().ok().filter(|&dtype| quantize::file_type(dtype).is_some());
+            let body = mix.parse().ok().filter(holds_weights);
             body.map(|body| Mix { body, wide: body }).ok_or_else(unknown)?
         }
     };
     shape.checkpoint(mix)
+}
+
+fn holds_weights(dtype: &DType) -> bool {
+    dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+}
+
+/// Whether the type is too coarse for the output head.
+fn is_narrow(dtype: DType) -> bool {
+    dtype.block_bytes() * DType::Q6K.block_len() < DType::Q6K.block_bytes() * dtype.block_len()
 }
 
 impl Shape {
@@ -73,7 +82,7 @@ impl Shape {
         let Self { width, hidden, vocabulary, .. } = self;
         let kv_width = width / self.heads * self.kv_heads;
         let (body, wide) = (Pool::new(mix.body)?, Pool::new(mix.wide)?);
-        let head = if quantize::is_narrow(mix.body) { Pool::new(DType::Q6K)? } else { body.clone() };
+        let head = if is_narrow(mix.body) { Pool::new(DType::Q6K)? } else { body.clone() };
         let ones = SharedBytes::from(1f32.to_le_bytes().repeat(width));
         let norm = |name| {
             StoredTensor::new(TensorInfo::new(name, DType::F32, [width]), Source::Memory(ones.clone()))
@@ -201,7 +210,7 @@ mod tests {
 
     #[test]
     fn every_weight_type_gives_distinct_matrices_of_a_plausible_spread() {
-        for &dtype in DType::ALL.iter().filter(|&&dtype| quantize::file_type(dtype).is_some()) {
+        for &dtype in DType::ALL.iter().filter(|dtype| holds_weights(dtype)) {
             let checkpoint = SMALL.checkpoint(Mix { body: dtype, wide: dtype }).unwrap();
             let read = |name| checkpoint.read(&format!("blk.1.{name}.weight")).unwrap().to_vec();
             let (gate, mut values) = (read("ffn_gate"), vec![0.0; SMALL.width * SMALL.hidden]);

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use llamero_gguf::Value;
+use llamero_quant::DType;
 use serde_json::{Value as Json, json};
 use tempfile::{TempDir, tempdir};
 
@@ -18,7 +19,7 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoint").join(name)
 }
 
-fn open(path: &Path, quant: Option<DType>) -> Checkpoint {
+fn open(path: &Path, quant: Option<Quantization>) -> Checkpoint {
     Checkpoint::open(path, OpenOptions { quant, ..OpenOptions::default() }).unwrap()
 }
 
@@ -211,7 +212,7 @@ fn a_bad_folder_is_explained() {
 fn both_formats_quantize_alike() {
     let original = open(&fixture("converted.gguf"), None);
     for path in ["hub", "converted.gguf"].map(fixture) {
-        let checkpoint = open(&path, Some(DType::Q4_0));
+        let checkpoint = open(&path, Some(Quantization::Q4_0));
         for (name, dtype) in [
             (EMBEDDING, DType::Q4_0),
             (HEAD, DType::Q8_0),
@@ -243,15 +244,14 @@ fn large_model(dtype: DType, seed: u64) -> Checkpoint {
 #[test]
 fn a_tied_embedding_keeps_six_bits_and_a_quantized_model_is_left_alone() {
     for (stored, target, expected) in [
-        (DType::F16, DType::Q4_0, DType::Q6K),
-        (DType::F16, DType::Q8_0, DType::Q8_0),
-        (DType::Q8_0, DType::Q4_0, DType::Q8_0),
+        (DType::F16, Quantization::Q4_0, DType::Q6K),
+        (DType::F16, Quantization::Q8_0, DType::Q8_0),
+        (DType::Q8_0, Quantization::Q4_0, DType::Q8_0),
     ] {
         let mut checkpoint = large_model(stored, 0);
-        quantize::plan(&mut checkpoint, target).unwrap();
+        quantize::at_load(&mut checkpoint, target).unwrap();
         assert_eq!(checkpoint.info(EMBEDDING).unwrap().dtype, expected);
     }
-    assert!(matches!(quantize::plan(&mut large_model(DType::F16, 0), DType::I8), Err(Error::QuantType(_))));
 }
 
 #[test]
@@ -266,7 +266,7 @@ fn missing_and_missized_tensors_are_errors() {
 fn the_fingerprint_follows_the_weights_and_not_their_place() {
     let original = open(&fixture("hub"), None).fingerprint().unwrap();
     assert_eq!(Folder::new().open().unwrap().fingerprint().unwrap(), original);
-    assert_ne!(open(&fixture("hub"), Some(DType::Q8_0)).fingerprint().unwrap(), original);
+    assert_ne!(open(&fixture("hub"), Some(Quantization::Q8_0)).fingerprint().unwrap(), original);
     assert_ne!(
         Folder::new().configure(json!({"rms_norm_eps": 0.1})).open().unwrap().fingerprint().unwrap(),
         original

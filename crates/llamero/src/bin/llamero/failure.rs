@@ -14,6 +14,8 @@ pub enum Failure {
     Error(String),
     /// The user pressed Ctrl-C.
     Interrupted,
+    /// The system asked the process to end.
+    Terminated,
     /// Whoever read standard output has all that they want.
     ClosedPipe,
 }
@@ -34,6 +36,7 @@ impl Failure {
                 ExitCode::FAILURE
             }
             Self::Interrupted => ExitCode::from(interrupt::EXIT_STATUS),
+            Self::Terminated => ExitCode::from(interrupt::TERMINATED_STATUS),
             Self::ClosedPipe => ExitCode::SUCCESS,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use llamero::{DType, GpuLayers, Model, ModelOptions, SessionOptions};
+use llamero::{DType, GpuLayers, Model, ModelOptions, Quantization, SessionOptions};
 
 use crate::failure::{Failure, Result};
 use crate::{download, gpu_flags};
@@ -36,6 +36,23 @@ impl Source {
     }
 }
 
+/// Like [`Source`], for a command whose one operand is the model.
+#[derive(clap::Args)]
+#[command(mut_group("source", |group| group.arg("operand")))]
+pub struct Operand {
+    #[command(flatten)]
+    flags: Source,
+    /// The same as -m
+    #[arg(value_name = "MODEL", conflicts_with = "hf_file")]
+    operand: Option<PathBuf>,
+}
+
+impl Operand {
+    pub fn locate(&self) -> Result<PathBuf> {
+        self.operand.clone().map_or_else(|| self.flags.locate(), Ok)
+    }
+}
+
 /// How the model is loaded and run.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
@@ -58,9 +75,9 @@ pub struct Engine {
     /// The type that values are stored in
     #[arg(long, value_name = "TYPE", default_value = "f16")]
     cache_type_v: DType,
-    /// Quantize floating-point weights while loading, to q8_0 or q4_0 for example
+    /// Quantize floating-point weights while loading, to q8_0 or q4_k_m for example
     #[arg(long, value_name = "TYPE")]
-    quant: Option<DType>,
+    quant: Option<Quantization>,
     /// Read the weights into memory instead of mapping the file
     #[arg(long, overrides_with = "mmap")]
     no_mmap: bool,
@@ -119,7 +136,7 @@ impl Engine {
     }
 }
 
-pub fn model_options(mmap: bool, quant: Option<DType>) -> ModelOptions {
+pub fn model_options(mmap: bool, quant: Option<Quantization>) -> ModelOptions {
     quant.into_iter().fold(ModelOptions::new().mmap(mmap), ModelOptions::quantize)
 }
 

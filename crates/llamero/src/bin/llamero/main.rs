@@ -2,6 +2,7 @@
 
 mod bench;
 mod console;
+mod convert;
 mod devices;
 mod download;
 mod failure;
@@ -9,10 +10,12 @@ mod fit;
 mod flags;
 mod gpu_flags;
 mod input;
+mod inspect;
 mod interrupt;
 mod logits;
 mod names;
 mod output;
+mod perplexity;
 mod prompt_cache;
 mod run;
 mod spelling;
@@ -41,6 +44,14 @@ enum Command {
     Tokenize(tokenize::Args),
     /// Write the logits of a list of tokens to a NumPy file
     Logits(logits::Args),
+    /// Measure how well a model predicts a text
+    Perplexity(perplexity::Args),
+    /// Show a model's metadata, tensors and sizes
+    Inspect(inspect::Args),
+    /// Write a Hugging Face model as a GGUF file
+    Convert(convert::ConvertArgs),
+    /// Write a model with smaller weights
+    Quantize(convert::QuantizeArgs),
     /// Make links to this program under the names of llama.cpp's tools
     Link(names::Args),
 }
@@ -69,6 +80,10 @@ impl Command {
             Self::Fit(args) => fit::execute(&args),
             Self::Tokenize(args) => tokenize::execute(&args),
             Self::Logits(args) => logits::execute(&args),
+            Self::Perplexity(args) => perplexity::execute(&args),
+            Self::Inspect(args) => inspect::execute(&args),
+            Self::Convert(args) => convert::convert(&args),
+            Self::Quantize(args) => convert::quantize(&args),
             Self::Link(args) => names::link(&args),
         }
     }

@@ -70,7 +70,7 @@ pub struct Args {
     mmap: bool,
     /// Quantize floating-point weights while loading
     #[arg(long, value_name = "TYPE")]
-    quant: Option<DType>,
+    quant: Option<llamero::Quantization>,
     /// Timed runs of each test
     #[arg(short, long, value_name = "N", default_value_t = 5, value_parser = positive)]
     repetitions: usize,
