@@ -51,6 +51,16 @@ pub enum Error {
         /// The type that it has.
         dtype: DType,
     },
+    /// A weight is not finite, or is too large for the type that it is converted to.
+    #[error("tensor {} holds {value:e}, which cannot be converted to {dtype}", printable(tensor))]
+    Range {
+        /// The tensor's name.
+        tensor: String,
+        /// The weight.
+        value: f32,
+        /// The type that was asked for.
+        dtype: DType,
+    },
     /// Writing the output would destroy a file.
     #[error("{}: the output would replace {what}", printable_path(path))]
     Overwrite {

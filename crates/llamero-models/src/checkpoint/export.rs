@@ -99,9 +99,18 @@ impl Export {
 
     /// Writes the next piece. Returns `false` if there was none left.
     pub fn advance(&mut self) -> Result<bool, Error> {
-        let Some(tensor) = self.pending.pop() else { return Ok(false) };
-        self.writer.append(&tensor.read()?)?;
-        self.written += tensor.info.byte_len() as u64;
+        let Some(tensor) = self.pending.last() else { return Ok(false) };
+        let step_rows = self.step_values.div_ceil(tensor.info.row_len().max(1));
+        let end = tensor.row_count().min(self.rows_done + step_rows);
+        let importance = self.importance.as_ref().and_then(|importance| importance.of(&tensor.info));
+        tensor.read_rows(self.rows_done..end, importance, &mut self.buffer)?;
+        self.writer.append(&self.buffer)?;
+        self.written += self.buffer.len() as u64;
+        self.rows_done = end;
+        if end == tensor.row_count() {
+            self.pending.pop();
+            self.rows_done = 0;
+        }
         Ok(true)
     }
 

@@ -69,7 +69,9 @@ impl Mix {
         let wider = layer_and_module(&info.name).and_then(|(layer, module)| match module {
             _ if projects_values(module) => self.for_values(layer),
             "attn_k" => self.eight_experts.then_some(DType::Q8_0),
-            "attn_output" if self.eight_experts => matches!(self.target, Q4KM | Q4KS).then_some(DType::Q5K),
+            "attn_output" if self.eight_experts => {
+                matches!(self.target, Q4KM | Q4KS | IQ4NL | IQ4XS).then_some(DType::Q5K)
+            }
             _ if module.starts_with("ffn_down") => self.for_down(layer),
             _ => None,
         });
@@ -82,6 +84,7 @@ impl Mix {
             _ if self.eight_experts => Some(DType::Q8_0),
             Q4KM | Q5KM if is_favoured(place, self.value_layers.len()) => Some(DType::Q6K),
             Q4KM | Q4KS if self.is_70b => Some(DType::Q5K),
+            IQ4NL | IQ4XS if self.few_values => Some(DType::Q5K),
             Q4KS if place < 4 => Some(DType::Q5K),
             _ => None,
         }
@@ -92,6 +95,7 @@ impl Mix {
         match self.target {
             Q4KM | Q5KM if is_favoured(layer, self.layers) => Some(DType::Q6K),
             Q4KS if is_early => Some(DType::Q5K),
+            IQ4NL | IQ4XS if is_early && !self.guided => Some(DType::Q5K),
             Q4_0 if is_early && self.guided => Some(DType::Q4_1),
             Q5_0 if is_early && self.guided => Some(DType::Q5_1),
             _ => None,
@@ -102,6 +106,7 @@ impl Mix {
 /// A type with blocks of 32 that is at least as accurate as `dtype`, for rows that are not whole blocks of 256.
 pub(super) fn with_short_blocks(dtype: DType) -> DType {
     match dtype {
+        DType::IQ4XS => DType::IQ4NL,
         DType::Q4K => DType::Q5_0,
         DType::Q5K => DType::Q5_1,
         DType::Q6K => DType::Q8_0,

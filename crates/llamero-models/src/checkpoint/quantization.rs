@@ -53,6 +53,10 @@ quantizations! {
     Q4KM => ("q4_k_m", Q4K, 15),
     /// 4.5 bits, and 5.5 for the first few value and down projections.
     Q4KS => ("q4_k_s", Q4K, 14),
+    /// 4.5 bits with uneven levels, in blocks of 32.
+    IQ4NL => ("iq4_nl", IQ4NL, 25),
+    /// 4.25 bits with uneven levels.
+    IQ4XS => ("iq4_xs", IQ4XS, 30),
     /// 5 bits, in blocks of 32.
     Q4_1 => ("q4_1", Q4_1, 3),
     /// 4.5 bits, in blocks of 32.

@@ -84,7 +84,7 @@ fn is_exact(info: &TensorInfo) -> bool {
 
 /// Whether models are published in this type, so that its values are the original ones.
 fn is_trained_in(dtype: DType) -> bool {
-    dtype.name() == "mxfp4"
+    dtype == DType::MXFP4
 }
 
 /// `wanted`, or the nearest type that the matrix's rows are whole blocks of.

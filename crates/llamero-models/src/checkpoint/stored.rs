@@ -1,5 +1,6 @@
 //! Where a tensor's data is, and how it becomes the data that the checkpoint presents.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{panic, thread};
 
@@ -84,48 +85,82 @@ impl StoredTensor {
         })
     }
 
+    /// The number of rows that hold any data.
+    pub fn row_count(&self) -> usize {
+        if self.info.row_len() == 0 { 0 } else { self.info.shape.iter().skip(1).product() }
+    }
+
     fn convert(&self) -> Result<Vec<u8>, Error> {
         let mut output = Vec::new();
-        self.resize(&mut output, self.info.byte_len())?;
-        if output.is_empty() {
-            return Ok(output);
-        }
+        self.read_rows(0..self.row_count(), None, &mut output).map(|()| output)
+    }
+
+    /// Puts some rows in `output`, on all cores. `importance` has a weight for each column of each expert.
+    pub fn read_rows(
+        &self,
+        range: Range<usize>,
+        importance: Option<&[f32]>,
+        output: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         let row_len = self.info.row_len();
         let row_bytes = |dtype: DType| dtype.row_bytes(row_len).ok_or_else(|| self.wrong_size());
         let rows = Rows {
             len: row_len,
             source_bytes: row_bytes(self.source_dtype)?,
             output_bytes: row_bytes(self.info.dtype)?,
+            importance,
         };
+        self.resize(output, range.len().saturating_mul(rows.output_bytes))?;
+        if output.is_empty() {
+            return Ok(());
+        }
         let piece_rows = PIECE_VALUES.div_ceil(row_len);
         let pieces = output.chunks_mut(piece_rows * rows.output_bytes).enumerate();
         in_parallel(pieces, |(index, piece), scratch| {
-            self.convert_piece(rows, index * piece_rows, piece, scratch)
-        })?;
-        Ok(output)
+            self.convert_piece(rows, range.start + index * piece_rows, piece, scratch)
+        })
     }
 
     fn convert_piece(
         &self,
-        rows: Rows,
+        rows: Rows<'_>,
         first_row: usize,
         output: &mut [u8],
         Scratch { source, values }: &mut Scratch,
     ) -> Result<(), Error> {
+        let (dtype, offset) = (self.info.dtype, first_row as u64 * rows.source_bytes as u64);
+        if dtype == self.source_dtype {
+            return self.copy_source(offset, output);
+        }
         self.resize(source, output.len() / rows.output_bytes * rows.source_bytes)?;
         self.resize(values, rows.len)?;
-        self.copy_source(first_row as u64 * rows.source_bytes as u64, source)?;
-        for (row, output) in output.chunks_exact_mut(rows.output_bytes).enumerate() {
-            let start = row * rows.source_bytes;
-            let source = source.get(start..start + rows.source_bytes).ok_or_else(|| self.wrong_size())?;
-            if self.source_dtype == self.info.dtype {
-                output.copy_from_slice(source);
-            } else {
-                self.source_dtype.decode(source, values)?;
-                self.info.dtype.encode(values, output)?;
+        self.copy_source(offset, source)?;
+        let pairs = source.chunks_exact(rows.source_bytes).zip(output.chunks_exact_mut(rows.output_bytes));
+        for (row, (source, output)) in (first_row..).zip(pairs) {
+            self.source_dtype.decode(source, values)?;
+            self.check_range(values)?;
+            let expert = row / self.info.shape.get(1).unwrap_or(&1);
+            match rows.importance.and_then(|all| all.chunks_exact(rows.len).nth(expert)) {
+                Some(_) => dtype.encode(values, output)?,
+                None => dtype.encode(values, output)?,
             }
         }
         Ok(())
+    }
+
+    /// Rounding would hide a NaN, and would turn a value beyond the range of `f16` or of a scale into infinity.
+    fn check_range(&self, values: &[f32]) -> Result<(), Error> {
+        const F16_MAX: f32 = 65_504.0;
+        let dtype = self.info.dtype;
+        let fits = |value: f32| value.abs() <= F16_MAX;
+        // A fold vectorizes, and a search does not.
+        if matches!(dtype, DType::F32 | DType::BF16)
+            || values.iter().fold(true, |all, &value| all & fits(value))
+        {
+            return Ok(());
+        }
+        let value = values.iter().copied().find(|&value| !fits(value)).unwrap_or_default();
+        Err(Error::Range { tensor: self.info.name.clone(), value, dtype })
     }
 
     fn resize<T: Clone + Default>(&self, buffer: &mut Vec<T>, len: usize) -> Result<(), Error> {
@@ -142,12 +177,13 @@ impl StoredTensor {
     }
 }
 
-/// The size of one row, in values and on each side of a conversion.
+/// The size of one row, in values and on each side of a conversion, and what guides the rounding.
 #[derive(Clone, Copy)]
-struct Rows {
+struct Rows<'a> {
     len: usize,
     source_bytes: usize,
     output_bytes: usize,
+    importance: Option<&'a [f32]>,
 }
 
 #[derive(Default)]

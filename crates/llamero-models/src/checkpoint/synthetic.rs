@@ -69,7 +69,7 @@ pub(super) fn open(name: &str) -> Result<Checkpoint, Error> {
 }
 
 fn holds_weights(dtype: &DType) -> bool {
-    dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+    (dtype.is_quantized() && dtype.can_encode()) || matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
 }
 
 /// Whether the type is too coarse for the output head.
