@@ -23,7 +23,8 @@ const INDEX: &str = "model.safetensors.index.json";
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 /// A safetensors model needs one of these.
 const VOCABULARIES: [&str; 4] = ["tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"];
-const EXTRAS: [&str; 7] = [
+const EXTRAS: [&str; 8] = [
+    "1_Pooling/config.json",
     "generation_config.json",
     "tokenizer_config.json",
     "special_tokens_map.json",

@@ -1,11 +1,14 @@
 //! Reading a family's settings and weights from a checkpoint, with their shapes checked.
 
+use std::ops::Range;
+
 use llamero_gguf::FromValue;
 use llamero_quant::{DType, SharedBytes};
 use llamero_tensor::Tensor;
 
 use crate::Error;
 use crate::checkpoint::Checkpoint;
+use crate::checkpoint::adapter::{ADAPTER_SETTINGS, adapter_names, is_adapter};
 
 /// The part of a model that uses a weight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +22,7 @@ pub enum Part {
 }
 
 impl Part {
-    fn of(name: &str) -> Self {
+    pub(crate) fn of(name: &str) -> Self {
         let block = name.strip_prefix("blk.").and_then(|rest| rest.split('.').next()?.parse().ok());
         block.map_or(if name.starts_with("output") { Self::Head } else { Self::Input }, Self::Block)
     }
@@ -47,61 +50,61 @@ impl Weight<'_> {
     }
 }
 
-pub(crate) struct Loader<'a> {
-    pub checkpoint: &'a Checkpoint,
-    pub architecture: &'a str,
-    pub place: &'a mut dyn FnMut(Weight<'_>) -> Result<Tensor, Error>,
+/// A change of low rank to a matrix: `scale * up(down(x))` is added to its product.
+pub(crate) struct Adapter {
+    pub down: Tensor,
+    pub up: Tensor,
+    pub scale: f32,
 }
 
+type Place<'a> = &'a mut dyn FnMut(Weight<'_>) -> Result<Tensor, Error>;
+
+pub(crate) struct Loader<'a> {
+    pub architecture: &'a str,
+    checkpoint: &'a Checkpoint,
+    place: Place<'a>,
+    adapters_loaded: usize,
+}
+
+/// Settings. Each is stored as `ARCHITECTURE.key`.
 impl<'a> Loader<'a> {
-    /// The setting `ARCHITECTURE.key`.
-    pub fn setting<T: FromValue<'a>>(&self, key: &str) -> Result<T, Error> {
-        Ok(self.checkpoint.metadata().required(&self.key(key))?)
+    /// Fails if the checkpoint has more blocks than it says, since the first few alone would run without a sign.
+    pub fn new(checkpoint: &'a Checkpoint, architecture: &'a str, place: Place<'a>) -> Result<Self, Error> {
+        let loader = Self { checkpoint, architecture, place, adapters_loaded: 0 };
+        let count = loader.stored_blocks()?;
+        let block = |name| if let Part::Block(block) = Part::of(name) { Some(block) } else { None };
+        match checkpoint.tensors().filter_map(|info| block(&info.name)).max() {
+            Some(last) if last >= count => Err(Error::Settings(format!(
+                "{} is {count}, but there are tensors for blk.{last}",
+                loader.key("block_count")
+            ))),
+            _ => Ok(loader),
+        }
     }
 
     pub fn optional_setting<T: FromValue<'a>>(&self, key: &str) -> Result<Option<T>, Error> {
         Ok(self.checkpoint.metadata().optional(&self.key(key))?)
     }
 
-    /// A count that is given once or for each layer, or else `default`.
-    pub fn per_layer(&self, key: &str, default: Option<&[usize]>) -> Result<Vec<usize>, Error> {
-        let given = self.checkpoint.metadata().per_layer(&self.key(key), self.layer_count()?)?;
-        given
-            .or_else(|| default.map(<[usize]>::to_vec))
+    /// A whole number above zero.
+    pub fn count(&self, key: &str) -> Result<usize, Error> {
+        self.above_zero(key, self.checkpoint.metadata().required(&self.key(key))?)
+    }
+
+    /// A [`Loader::count`] that is given once or for each block.
+    pub fn count_in(&self, key: &str, block: usize) -> Result<usize, Error> {
+        self.optional_count_in(key, block)?
             .ok_or_else(|| Error::Settings(format!("{} is missing", self.key(key))))
     }
 
-    pub fn layer_count(&self) -> Result<usize, Error> {
-        let (layers, tensors) = (self.setting("block_count")?, self.checkpoint.tensors().len());
-        let plausible = (1..=tensors).contains(&layers);
-        plausible
-            .then_some(layers)
-            .ok_or_else(|| Error::Settings(format!("{layers} layers in {tensors} tensors")))
-    }
-
-    /// Fails if the checkpoint has more than `count` blocks, since the first few alone would run without a sign.
-    pub fn refuse_blocks_from(&self, count: usize) -> Result<(), Error> {
-        let block = |name| if let Part::Block(block) = Part::of(name) { Some(block) } else { None };
-        match self.checkpoint.tensors().filter_map(|info| block(&info.name)).max() {
-            Some(last) if last >= count => Err(Error::Settings(format!(
-                "{} is {count}, but there are tensors for blk.{last}",
-                self.key("block_count")
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    /// The context length that the model was trained for.
-    pub fn context_length(&self) -> Result<usize, Error> {
-        match self.setting("context_length")? {
-            0 => Err(Error::Settings(format!("{} is 0", self.key("context_length")))),
-            length => Ok(length),
-        }
+    pub fn optional_count_in(&self, key: &str, block: usize) -> Result<Option<usize>, Error> {
+        let counts = self.checkpoint.metadata().per_layer(&self.key(key), self.stored_blocks()?)?;
+        counts.map(|counts| self.above_zero(key, counts[block])).transpose()
     }
 
     /// A setting that must be finite and not negative.
     pub fn number(&self, key: &str) -> Result<f32, Error> {
-        match self.setting::<f32>(key)? {
+        match self.checkpoint.metadata().required::<f32>(&self.key(key))? {
             number if number.is_finite() && number >= 0.0 => Ok(number),
             number => Err(Error::Settings(format!("{} cannot be {number:?}", self.key(key)))),
         }
@@ -111,74 +114,129 @@ impl<'a> Loader<'a> {
         self.checkpoint.metadata().get(&self.key(key)).map(|_| self.number(key)).transpose()
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.checkpoint.info(name).is_some()
+    /// The numbers of the model's blocks: one or more. Those after them only draft further tokens.
+    pub fn blocks(&self) -> Result<Range<usize>, Error> {
+        let drafting = self.optional_setting("nextn_predict_layers")?.unwrap_or(0);
+        Ok(0..self.above_zero("block_count", self.stored_blocks()?.saturating_sub(drafting))?)
     }
 
-    /// The number of rows of a matrix.
-    pub fn rows(&self, name: &str) -> Result<usize, Error> {
-        let info = self.checkpoint.info(name).ok_or_else(|| Error::MissingTensor(name.to_owned()))?;
-        Ok(info.shape.get(1).copied().unwrap_or(1))
+    fn stored_blocks(&self) -> Result<usize, Error> {
+        let (blocks, tensors) = (self.count("block_count")?, self.checkpoint.tensors().len());
+        (blocks <= tensors)
+            .then_some(blocks)
+            .ok_or_else(|| Error::Settings(format!("{blocks} layers in {tensors} tensors")))
     }
 
-    /// A matrix of `rows` rows of `width` values, in its stored type.
-    pub fn matrix(&mut self, name: &str, width: usize, rows: usize) -> Result<Tensor, Error> {
-        self.matrix_for(Part::of(name), name, width, rows)
-    }
-
-    /// Like [`Loader::matrix`], for another part than the one that its name belongs to.
-    pub fn matrix_for(&mut self, part: Part, name: &str, width: usize, rows: usize) -> Result<Tensor, Error> {
-        let (shape, checkpoint) = ([width, rows], self.checkpoint);
-        let dtype = self.check(name, &shape)?;
-        if !dtype.is_quantized() && !matches!(dtype, DType::F32 | DType::F16 | DType::BF16) {
-            return Err(Error::Unsupported(format!("type {dtype} for tensor {name:?}")));
-        }
-        Ok((self.place)(Weight {
-            name,
-            part,
-            is_routed: false,
-            dtype,
-            shape: &shape,
-            read: &|| Ok(checkpoint.read(name)?),
-        })?
-        .named(name))
-    }
-
-    /// A vector, as `f32`.
-    pub fn vector(&mut self, name: &str, len: usize) -> Result<Tensor, Error> {
-        let values = self.values(name, len)?;
-        self.constant(name, &values)
-    }
-
-    /// The values of a vector.
-    pub fn values(&self, name: &str, len: usize) -> Result<Vec<f32>, Error> {
-        let dtype = self.check(name, &[len])?;
-        let mut values = llamero_tensor::backend::try_vec(len)?;
-        dtype.decode(&self.checkpoint.read(name)?, &mut values).map_err(llamero_tensor::Error::from)?;
-        Ok(values)
-    }
-
-    /// A vector that was computed from the settings.
-    pub fn constant(&mut self, name: &str, values: &[f32]) -> Result<Tensor, Error> {
-        let read = || Ok(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into());
-        let weight = Weight {
-            name,
-            part: Part::of(name),
-            is_routed: false,
-            dtype: DType::F32,
-            shape: &[values.len()],
-            read: &read,
-        };
-        Ok((self.place)(weight)?.named(name))
+    fn above_zero(&self, key: &str, count: usize) -> Result<usize, Error> {
+        (count > 0).then_some(count).ok_or_else(|| Error::Settings(format!("{} is 0", self.key(key))))
     }
 
     fn key(&self, key: &str) -> String {
         format!("{}.{key}", self.architecture)
     }
+}
+
+/// Tensors.
+impl Loader<'_> {
+    pub fn has(&self, name: &str) -> bool {
+        self.checkpoint.info(name).is_some()
+    }
+
+    /// The length of a matrix's rows.
+    pub fn row_len(&self, name: &str) -> Result<usize, Error> {
+        Ok(along(&self.info(name)?.shape, 0))
+    }
+
+    /// The number of a matrix's rows.
+    pub fn rows(&self, name: &str) -> Result<usize, Error> {
+        Ok(along(&self.info(name)?.shape, 1))
+    }
+
+    /// A matrix in its stored type, or with a third dimension one for each expert.
+    pub fn matrix(&mut self, part: Part, name: &str, shape: &[usize]) -> Result<Tensor, Error> {
+        let (dtype, checkpoint) = (self.check(name, shape)?, self.checkpoint);
+        if !dtype.is_quantized() && !matches!(dtype, DType::F32 | DType::F16 | DType::BF16) {
+            return Err(Error::Unsupported(format!("type {dtype} for tensor {name:?}")));
+        }
+        let read = || Ok(checkpoint.read(name)?);
+        Ok((self.place)(Weight { name, part, is_routed: shape.len() > 2, dtype, shape, read: &read })?
+            .named(name))
+    }
+
+    /// A small tensor, as `f32`.
+    pub fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Tensor, Error> {
+        let values = self.values(name, shape)?;
+        self.constant(name, shape, &values)
+    }
+
+    /// The values of a small tensor.
+    pub fn values(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Error> {
+        let dtype = self.check(name, shape)?;
+        let mut values = llamero_tensor::backend::try_vec(shape.iter().product())?;
+        dtype.decode(&self.checkpoint.read(name)?, &mut values).map_err(llamero_tensor::Error::from)?;
+        Ok(values)
+    }
+
+    /// A tensor that was computed while loading.
+    pub fn constant(&mut self, name: &str, shape: &[usize], values: &[f32]) -> Result<Tensor, Error> {
+        let read = || Ok(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into());
+        let weight =
+            Weight { name, part: Part::of(name), is_routed: false, dtype: DType::F32, shape, read: &read };
+        Ok((self.place)(weight)?.named(name))
+    }
+
+    /// The adapters of the matrix `name`, which has `shape`.
+    pub fn adapters(&mut self, part: Part, name: &str, shape: &[usize]) -> Result<Vec<Adapter>, Error> {
+        let stacked = |pair: [usize; 2]| [&pair, &shape[2..]].concat();
+        self.adapters_shaped(part, name, |rank| [[shape[0], rank], [rank, shape[1]]].map(stacked))
+    }
+
+    /// The adapters of a table whose rows are looked up. So are those of each `down`.
+    pub fn table_adapters(&mut self, name: &str, [width, rows]: [usize; 2]) -> Result<Vec<Adapter>, Error> {
+        self.adapters_shaped(Part::Input, name, |rank| [vec![rank, rows], vec![rank, width]])
+    }
+
+    /// Says so if an adapter changes a tensor that took no notice.
+    pub fn finish(self) {
+        let given = self.checkpoint.tensors().filter(|info| is_adapter(&info.name)).count();
+        if given > self.adapters_loaded {
+            tracing::warn!(
+                "{} of the adapters' {given} changes are not applied",
+                given - self.adapters_loaded
+            );
+        }
+    }
+
+    fn adapters_shaped(
+        &mut self,
+        part: Part,
+        name: &str,
+        shapes: impl Fn(usize) -> [Vec<usize>; 2],
+    ) -> Result<Vec<Adapter>, Error> {
+        let [scales, alphas] = ADAPTER_SETTINGS.map(|key| self.optional_setting::<Vec<f32>>(key));
+        let mut adapters = Vec::new();
+        for (number, (scale, alpha)) in
+            scales?.into_iter().flatten().zip(alphas?.into_iter().flatten()).enumerate()
+        {
+            let [down, up] = adapter_names(name, number);
+            let Ok(rank) = self.row_len(&up) else { continue };
+            let [down_shape, up_shape] = shapes(rank);
+            adapters.push(Adapter {
+                down: self.matrix(part, &down, &down_shape)?,
+                up: self.matrix(part, &up, &up_shape)?,
+                scale: if alpha == 0.0 { scale } else { scale * alpha / rank as f32 },
+            });
+        }
+        self.adapters_loaded += adapters.len();
+        Ok(adapters)
+    }
+
+    fn info(&self, name: &str) -> Result<&llamero_gguf::TensorInfo, Error> {
+        self.checkpoint.info(name).ok_or_else(|| Error::MissingTensor(name.to_owned()))
+    }
 
     fn check(&self, name: &str, expected: &[usize]) -> Result<DType, Error> {
-        let info = self.checkpoint.info(name).ok_or_else(|| Error::MissingTensor(name.to_owned()))?;
-        let along = |shape: &[usize], dim: usize| shape.get(dim).copied().unwrap_or(1);
+        let info = self.info(name)?;
         if (0..4).any(|dim| along(&info.shape, dim) != along(expected, dim)) {
             return Err(Error::Shape {
                 name: name.to_owned(),
@@ -188,4 +246,8 @@ impl<'a> Loader<'a> {
         }
         Ok(info.dtype)
     }
+}
+
+fn along(shape: &[usize], dim: usize) -> usize {
+    shape.get(dim).copied().unwrap_or(1)
 }

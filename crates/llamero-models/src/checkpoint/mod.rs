@@ -3,6 +3,7 @@
 //! A Hugging Face folder looks as it would after llama.cpp's converter, so that model code has one set
 //! of names and conventions to know. Opening reads only headers; each tensor is read when it is asked for.
 
+pub(crate) mod adapter;
 mod derived;
 mod error;
 mod export;
@@ -10,6 +11,7 @@ mod fingerprint;
 mod hub;
 mod importance;
 mod mix;
+mod overrides;
 mod quantization;
 mod quantize;
 mod stored;
@@ -26,6 +28,7 @@ use llamero_quant::SharedBytes;
 
 pub use error::Error;
 pub use export::{Export, ExportOptions};
+pub use overrides::{RopeOptions, RopeScaling};
 pub use quantization::{Quantization, UnknownQuantization};
 use stored::{Source, StoredTensor};
 

@@ -185,7 +185,7 @@ fn a_bad_folder_is_explained() {
         (configured(json!({"head_dim": 6})), "not made of heads of 6 rows"),
         (configured(json!({"hidden_act": "gelu"})), "activation gelu"),
         (configured(json!({"vocab_size": 41})), "vocab_size is 41"),
-        (configured(json!({"rope_scaling": {"type": "longrope"}})), "RoPE scaling longrope"),
+        (configured(json!({"rope_scaling": {"type": "axial"}})), "RoPE scaling axial"),
         (Folder::new().write("config.json", "{"), "bad JSON"),
         (Folder::new().remove(&["config.json"]), "need the model's config.json"),
         (Folder::new().remove(&[SECOND_SHARD]), SECOND_SHARD),

@@ -1,6 +1,14 @@
 //! The registry of families.
 
+mod bert;
+pub(crate) mod gemma3;
+mod gemma4;
+mod gpt2;
+pub(crate) mod gpt_oss;
 mod llama;
+mod phi3;
+mod qwen;
+mod qwen35;
 
 use llamero_tensor::Tensor;
 
@@ -11,7 +19,21 @@ use crate::{Error, Model, Weight};
 type Load = fn(&mut Loader<'_>) -> Result<Box<dyn Model>, Error>;
 
 /// Each family by its `general.architecture`.
-const FAMILIES: &[(&str, Load)] = &[("llama", llama::load)];
+const FAMILIES: &[(&str, Load)] = &[
+    ("bert", bert::load),
+    ("gemma3", gemma3::load),
+    ("gemma4", gemma4::load),
+    ("gpt-oss", gpt_oss::load),
+    ("gpt2", gpt2::load),
+    ("llama", llama::load),
+    ("mistral3", llama::load),
+    ("phi3", phi3::load),
+    ("qwen2", qwen::load_2),
+    ("qwen3", qwen::load_3),
+    ("qwen35", qwen35::load),
+    ("qwen35moe", qwen35::load),
+    ("qwen3moe", qwen::load_3),
+];
 
 /// Builds the model in `checkpoint`. `place` decides where each weight lives; tensors that the family does not use
 /// are skipped.
@@ -27,5 +49,8 @@ pub fn load(
     if checkpoint.tensors().len() == 0 {
         return Err(Error::NoWeights);
     }
-    load(&mut Loader { checkpoint, architecture, place })
+    let mut loader = Loader::new(checkpoint, architecture, place)?;
+    let model = load(&mut loader)?;
+    loader.finish();
+    Ok(model)
 }

@@ -1,8 +1,11 @@
-//! Whole models on the reference back end. The fixtures come from `scripts/fixtures/hub_checkpoint.py`.
+//! Whole models on the reference back end. The fixtures come from `hub_checkpoint.py` and `families.py` in
+//! `scripts/fixtures`.
 
 #![allow(clippy::unwrap_used)]
 
+mod families;
 mod logits;
+mod pass;
 mod settings;
 
 use std::path::{Path, PathBuf};

@@ -12,6 +12,7 @@ use crate::checkpoint::Error;
 const MAX_FILE_BYTES: u64 = 128 << 20;
 
 /// A JSON object. A `null` counts as an absent key, as it does in `transformers`.
+#[derive(Clone)]
 pub(super) struct Config {
     path: PathBuf,
     entries: Map<String, Value>,
@@ -86,6 +87,38 @@ impl Config {
     /// A nested object.
     pub fn section(&self, key: &str) -> Result<Option<Self>, Error> {
         Ok(self.optional(key)?.map(|entries| Self { path: self.path.clone(), entries }))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
+    }
+
+    /// This config, with the entries of `other` in place of its own.
+    pub fn overlaid(&self, other: Option<Self>) -> Self {
+        let mut merged = self.clone();
+        merged
+            .entries
+            .extend(other.into_iter().flat_map(|other| other.entries).filter(|entry| !entry.1.is_null()));
+        merged
+    }
+
+    /// This config, [`Config::overlaid`] with one of its sections.
+    pub fn with_section(&self, key: &str) -> Result<Self, Error> {
+        Ok(self.overlaid(self.section(key)?))
+    }
+
+    pub fn with_default(&self, key: &str, value: impl Into<Value>) -> Self {
+        let mut config = self.clone();
+        if !self.has(key) {
+            config.entries.insert(key.to_owned(), value.into());
+        }
+        config
+    }
+
+    pub fn without(&self, key: &str) -> Self {
+        let mut config = self.clone();
+        config.entries.remove(key);
+        config
     }
 
     pub fn invalid(&self, problem: impl Into<String>) -> Error {

@@ -1,45 +1,76 @@
-//! The table of model families that load from a Hugging Face folder.
-
-use std::path::Path;
+//! How a family's config and tensors are spelled in GGUF.
 
 use llamero_gguf::{Metadata, printable};
-use llamero_quant::DType;
 
 use super::config::Config;
-use super::llama;
+use super::families::FAMILIES;
+use super::tensors::Tensors;
 use crate::checkpoint::Error;
-use crate::checkpoint::stored::StoredTensor;
 
-const FAMILIES: &[Family] = &[llama::FAMILY];
+/// Pairs of the hub's and GGUF's names. A name with no suffix also matches `NAME.weight` and `NAME.bias`.
+pub(super) type Names = &'static [(&'static str, &'static str)];
 
-/// How one family's config and tensors are spelled in GGUF.
+/// What wraps the language model in one class or another.
+const WRAPPERS: &[&str] = &["model.", "language_model.", "transformer.", "bert."];
+
+/// The beginnings of the names of other models in the same files, and of heads for other tasks.
+const OTHER_MODELS: &[&str] = &[
+    "visual.",
+    "vision_",
+    "audio_",
+    "embed_vision.",
+    "embed_audio.",
+    "multi_modal_projector.",
+    "mtp.",
+    "pooler.",
+    "cls.",
+];
+
+/// The endings of the names of constants that some versions of `transformers` save.
+const CONSTANTS: &[&str] = &[".inv_freq", ".position_ids", ".attn.bias", ".attn.masked_bias"];
+
+/// The names that most families share.
+const USUAL_NAMES: Names = &[
+    ("embed_tokens", "token_embd"),
+    ("norm", "output_norm"),
+    ("lm_head", "output"),
+    ("input_layernorm", "attn_norm"),
+    ("self_attn.q_proj", "attn_q"),
+    ("self_attn.k_proj", "attn_k"),
+    ("self_attn.v_proj", "attn_v"),
+    ("self_attn.o_proj", "attn_output"),
+    ("self_attn.q_norm", "attn_q_norm"),
+    ("self_attn.k_norm", "attn_k_norm"),
+    ("post_attention_layernorm", "ffn_norm"),
+    ("mlp.gate_proj", "ffn_gate"),
+    ("mlp.up_proj", "ffn_up"),
+    ("mlp.down_proj", "ffn_down"),
+    ("mlp.gate", "ffn_gate_inp"),
+    ("mlp.experts.gate_proj", "ffn_gate_exps.weight"),
+    ("mlp.experts.up_proj", "ffn_up_exps.weight"),
+    ("mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight"),
+    ("mlp.experts.down_proj", "ffn_down_exps.weight"),
+];
+
 pub(super) struct Family {
     /// The value of `general.architecture`.
     pub architecture: &'static str,
     /// The `transformers` classes of the family, each with its `model_type`.
-    pub classes: &'static [(&'static str, &'static str)],
-    pub translate: fn(&Config) -> Result<Translation, Error>,
-    /// The hub's and GGUF's name of each module outside the layers.
-    pub modules: &'static [(&'static str, &'static str)],
-    /// What comes before a layer's number in the hub's names.
-    pub layer_prefix: &'static str,
-    /// The hub's and GGUF's name of each module in a layer.
-    pub layer_modules: &'static [(&'static str, &'static str)],
-    /// The layer modules, by GGUF name, whose outputs RoPE turns in adjacent pairs. The hub pairs each
-    /// element with the one half a head further on, so their rows are reordered.
-    pub interleaved: &'static [&'static str],
-    /// The endings of the names of tensors that inference does not use.
-    pub unused: &'static [&'static str],
+    pub classes: Names,
+    /// They come before the usual ones. A name in a layer is given without the layer's prefix.
+    pub names: Names,
+    /// What `transformers` assumes for keys that released configs leave out.
+    pub defaults: &'static [(&'static str, u32)],
+    /// Gives the settings, without the architecture's prefix, and makes the renamed tensors what GGUF stores.
+    pub translate: fn(&Config, &mut Tensors) -> Result<Metadata, Error>,
 }
 
-/// What a config says, in GGUF's terms.
-pub(super) struct Translation {
-    /// Keys without the architecture's prefix.
-    pub hyperparameters: Metadata,
-    /// Tensors that GGUF stores and `transformers` derives from the config.
-    pub computed_tensors: Vec<StoredTensor>,
-    /// An even number.
-    pub head_dim: usize,
+/// What becomes of a tensor of the hub's.
+pub(super) enum Renamed {
+    Unused,
+    Whole(String),
+    /// It is the matrix of this expert in a stack.
+    Expert(String, usize),
 }
 
 impl Family {
@@ -59,63 +90,43 @@ impl Family {
         })
     }
 
-    /// Gives a tensor of `file` its GGUF name, type and row order. `None` means that it is not used.
-    pub fn present(
-        &self,
-        mut tensor: StoredTensor,
-        head_dim: usize,
-        file: &Path,
-    ) -> Result<Option<StoredTensor>, Error> {
-        let info = &mut tensor.info;
-        if self.unused.iter().any(|ending| info.name.ends_with(ending)) {
-            return Ok(None);
+    /// `None` means that the family has no such tensor.
+    pub fn rename(&self, mut name: &str) -> Option<Renamed> {
+        while let Some(rest) = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper)) {
+            name = rest;
         }
-        let shown = printable(&info.name);
-        let Some((name, module)) = self.rename(&info.name) else {
-            return Err(Error::unsupported(
-                file,
-                format!("a {} model has no tensor {shown}", self.architecture),
-            ));
+        if OTHER_MODELS.iter().any(|start| name.starts_with(start))
+            || CONSTANTS.iter().any(|end| name.ends_with(end))
+        {
+            return Some(Renamed::Unused);
+        }
+        let mut path = Vec::from_iter(name.split('.'));
+        let mut take_number = |keep_before: bool| {
+            let (at, number) =
+                path.iter().enumerate().find_map(|(at, part)| Some((at, part.parse::<usize>().ok()?)))?;
+            path.drain(if keep_before { at } else { 0 }..=at);
+            Some(number)
         };
-        if !info.dtype.is_float() {
-            return Err(Error::unsupported(file, format!("tensor {shown} holds {}, not floats", info.dtype)));
-        }
-        if self.interleaved.contains(&module) {
-            if !matches!(info.shape[..], [rows] | [_, rows] if rows.is_multiple_of(head_dim)) {
-                return Err(Error::invalid(
-                    file,
-                    format!("tensor {shown} is not made of heads of {head_dim} rows"),
-                ));
-            }
-            let rows = info.shape[info.shape.len() - 1];
-            let run = info.byte_len() / rows.max(1);
-            let axes = vec![(2, head_dim / 2 * run), (head_dim / 2, run), (rows / head_dim, head_dim * run)];
-            let derived = crate::checkpoint::derived::Derived::Strided {
-                source: tensor.source.clone(),
-                start: 0,
-                run,
-                axes,
-            };
-            tensor.source = crate::checkpoint::stored::Source::Derived(derived.into());
-        }
-        if info.shape.len() < 2 || info.dtype == DType::F64 {
-            info.dtype = DType::F32;
-        }
-        info.name = name;
-        Ok(Some(tensor))
+        let (layer, expert) = (take_number(false), take_number(true));
+        let module = self.rename_module(&path.join("."))?;
+        let name = layer.map_or(module.clone(), |layer| format!("blk.{layer}.{module}"));
+        Some(match expert {
+            Some(expert) => Renamed::Expert(name, expert),
+            None => Renamed::Whole(name),
+        })
     }
 
-    /// A tensor's full GGUF name, and the name of its module alone.
-    fn rename(&self, hub_name: &str) -> Option<(String, &'static str)> {
-        let (path, part) =
-            hub_name.rsplit_once('.').filter(|(_, part)| matches!(*part, "weight" | "bias"))?;
-        let find =
-            |table: &[(&str, &'static str)], name| table.iter().find(|row| row.0 == name).map(|row| row.1);
-        let Some(in_layers) = path.strip_prefix(self.layer_prefix) else {
-            return find(self.modules, path).map(|module| (format!("{module}.{part}"), module));
-        };
-        let (layer, module) = in_layers.split_once('.')?;
-        let (layer, module) = (layer.parse::<usize>().ok()?, find(self.layer_modules, module)?);
-        Some((format!("blk.{layer}.{module}.{part}"), module))
+    fn rename_module(&self, name: &str) -> Option<String> {
+        let find = |name| self.names.iter().chain(USUAL_NAMES).find(|row| row.0 == name).map(|row| row.1);
+        find(name).map(str::to_owned).or_else(|| {
+            let (module, suffix) = name.rsplit_once('.')?;
+            // Early BERT files call them gamma and beta.
+            let suffix = match suffix {
+                "weight" | "gamma" => ".weight",
+                "bias" | "beta" => ".bias",
+                _ => return None,
+            };
+            find(module).map(|module| module.trim_end_matches(".weight").to_owned() + suffix)
+        })
     }
 }

@@ -1,9 +1,12 @@
 //! Presents a Hugging Face folder as llama.cpp's converter would write it.
 
 mod config;
+mod families;
 mod family;
-mod llama;
+mod rearrange;
 mod rope;
+mod settings;
+mod tensors;
 mod weights;
 
 use std::path::Path;
@@ -12,10 +15,10 @@ use llamero_gguf::{Metadata, TensorInfo, printable};
 use llamero_quant::DType;
 
 use super::quantize::note_file_type;
-use super::stored::{Source, StoredTensor};
 use super::{ARCHITECTURE, Checkpoint, EMBEDDING, Error, HEAD};
 use config::Config;
-use family::Family;
+use family::{Family, Names};
+use tensors::Tensors;
 pub(super) use weights::is_safetensors;
 
 /// Far above any real vocabulary. The tokenizer pads its list of tokens to the stated size.
@@ -29,30 +32,30 @@ pub(super) fn open(path: &Path, mmap: bool) -> Result<Checkpoint, Error> {
     })?;
     refuse_quantized(&config)?;
     let family = Family::of(&config)?;
+    // A multimodal model keeps the language model's settings in a section.
+    let config =
+        config.overlaid(config.section("text_config")?.map(|text| text.without("tie_word_embeddings")));
+    let config = family.defaults.iter().fold(config, |config, &(key, value)| config.with_default(key, value));
 
+    let mut tensors = Tensors::read(family, folder, &files, mmap)?;
+    let mut settings = (family.translate)(&config, &mut tensors)?;
+    add_pooling(&mut settings, folder)?;
     let mut metadata = Metadata::new();
     metadata.insert(ARCHITECTURE, family.architecture);
-    let translation = (family.translate)(&config)?;
-    for (key, value) in translation.hyperparameters.iter() {
+    for (key, value) in settings.iter() {
         metadata.insert(format!("{}.{key}", family.architecture), value.clone());
     }
-
-    let mut checkpoint = Checkpoint::new(metadata, translation.computed_tensors);
-    for file in files {
-        for (info, data) in weights::read_table(&file, mmap)? {
-            let hub_name = printable(&info.name);
-            let stored = StoredTensor::new(info, Source::File(data));
-            let Some(tensor) = family.present(stored, translation.head_dim, &file)? else { continue };
-            if checkpoint.tensors.insert(tensor.info.name.clone(), tensor).is_some() {
-                return Err(Error::invalid(&file, format!("tensor {hub_name} is stored twice")));
-            }
-        }
-    }
+    let mut checkpoint = Checkpoint::new(metadata, tensors.finish()?);
     settle_head(&mut checkpoint, &config)?;
 
     let (dtype, vocab_size) = embedding(&checkpoint, &config)?;
     note_file_type(&mut checkpoint.metadata, dtype);
     llamero_text::hub::add_tokenizer_metadata(folder, vocab_size, &mut checkpoint.metadata)?;
+    // llama.cpp takes this size from the tokenizer's keys.
+    if let Some(segments) = checkpoint.info("token_types.weight") {
+        let count = segments.shape.get(1).copied().unwrap_or(1);
+        checkpoint.metadata.insert("tokenizer.ggml.token_type_count", count);
+    }
     add_stop_tokens(&mut checkpoint.metadata, folder, &config, vocab_size)?;
     Ok(checkpoint)
 }
@@ -60,8 +63,28 @@ pub(super) fn open(path: &Path, mmap: bool) -> Result<Checkpoint, Error> {
 fn refuse_quantized(config: &Config) -> Result<(), Error> {
     let Some(section) = config.section("quantization_config")? else { return Ok(()) };
     let method = section.optional::<String>("quant_method")?.unwrap_or_else(|| "another tool".into());
+    // These are GGUF's own blocks, in another order.
+    if method == "mxfp4" {
+        return Ok(());
+    }
     let advice = "use the original weights with --quant, or a GGUF file";
     Err(config.unsupported(format!("the weights are quantized with {}; {advice}", printable(&method))))
+}
+
+/// Says how `sentence-transformers` pools the model's hidden states, if the folder is one of its.
+fn add_pooling(settings: &mut Metadata, folder: &Path) -> Result<(), Error> {
+    let Some(pooling) = Config::read_if_present(&folder.join("1_Pooling/config.json"))? else {
+        return Ok(());
+    };
+    let named = pooling.one_or_many::<String>("pooling_mode")?;
+    for (number, name, flag) in
+        [(1u32, "mean", "mean_tokens"), (2, "cls", "cls_token"), (3, "lasttoken", "lasttoken")]
+    {
+        if named == [name] || pooling.optional(&format!("pooling_mode_{flag}"))? == Some(true) {
+            settings.insert("pooling_type", number);
+        }
+    }
+    Ok(())
 }
 
 /// A GGUF model is tied exactly when it has no head of its own, whatever the config says.

@@ -5,93 +5,121 @@
 
 use std::f64::consts::TAU;
 
-use llamero_gguf::{Metadata, TensorInfo, printable};
-use llamero_quant::DType;
+use llamero_gguf::{Metadata, printable};
 
 use super::config::Config;
+use super::tensors::Tensors;
 use crate::checkpoint::Error;
-use crate::checkpoint::stored::{Source, StoredTensor};
 
 const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
+const DIVISORS: &str = "rope_freqs.weight";
+/// The divisor with which GGUF stops a pair from turning.
+const STILL: f32 = 1e30;
 
-/// YaRN's optional settings, by the hub's and GGUF's names.
-const YARN_SETTINGS: [(&str, &str); 3] = [
+/// Settings that carry over as they are, by the hub's and GGUF's names.
+const YARN_SETTINGS: [(&str, &str); 4] = [
     ("attention_factor", "rope.scaling.yarn_attn_factor"),
     ("beta_fast", "rope.scaling.yarn_beta_fast"),
     ("beta_slow", "rope.scaling.yarn_beta_slow"),
+    ("llama_4_scaling_beta", "attention.temperature_scale"),
 ];
 
-/// Adds the `rope.*` keys, and returns `rope_freqs.weight` if the scaling takes that form.
-pub(super) fn translate(
-    config: &Config,
-    head_dim: usize,
-    context: usize,
-    keys: &mut Metadata,
-) -> Result<Option<StoredTensor>, Error> {
-    let section =
-        config.section(if config.has("rope_scaling") { "rope_scaling" } else { "rope_parameters" })?;
-    let parameters = config.section("rope_parameters")?;
-    let holder =
-        |key| [&section, &parameters].into_iter().flatten().find(|part| part.has(key)).unwrap_or(config);
-    if holder("partial_rotary_factor").positive_or("partial_rotary_factor", 1.0)? != 1.0 {
-        return Err(config.unsupported("a partial_rotary_factor other than 1 is not supported"));
+/// The config with its RoPE settings at the top, whichever version wrote it.
+pub(super) fn parameters(config: &Config) -> Result<Config, Error> {
+    let mut merged = config.with_section("rope_parameters")?;
+    if config.has("rope_scaling") {
+        merged = merged.without("rope_type").with_section("rope_scaling")?;
     }
-    let base = holder("rope_theta").positive_or("rope_theta", 10_000.0)?;
-    keys.insert("rope.freq_base", base);
-    keys.insert("rope.dimension_count", head_dim);
-
-    let Some(scaling) = &section else { return Ok(None) };
-    let kind = scaling.optional::<String>(if scaling.has("rope_type") { "rope_type" } else { "type" })?;
-    match kind.as_deref().unwrap_or("default") {
-        // Dynamic scaling only begins beyond `max_position_embeddings`.
-        "default" | "dynamic" => {}
-        "linear" => {
-            keys.insert("rope.scaling.type", "linear");
-            keys.insert("rope.scaling.factor", scaling.positive("factor")?);
-        }
-        "yarn" => {
-            keys.insert("rope.scaling.type", "yarn");
-            keys.insert("rope.scaling.factor", scaling.positive("factor")?);
-            let original = holder(ORIGINAL_CONTEXT).count_or(ORIGINAL_CONTEXT, context)?;
-            keys.insert("rope.scaling.original_context_length", original);
-            add_yarn_settings(scaling, keys)?;
-        }
-        "llama3" => return llama3_factors(scaling, base, head_dim).map(Some),
-        other => {
-            return Err(config.unsupported(format!("RoPE scaling {} is not supported", printable(other))));
-        }
-    }
-    Ok(None)
+    Ok(merged)
 }
 
-fn add_yarn_settings(scaling: &Config, keys: &mut Metadata) -> Result<(), Error> {
+/// Adds the `rope.*` keys, and any tensors of factors, for these [`parameters`].
+pub(super) fn translate(
+    rope: &Config,
+    head_dim: usize,
+    keys: &mut Metadata,
+    tensors: &mut Tensors,
+) -> Result<(), Error> {
+    let kind = rope.optional::<String>(if rope.has("rope_type") { "rope_type" } else { "type" })?;
+    let base = rope.positive_or("rope_theta", 10_000.0)?;
+    let share = f64::from(rope.positive_or("partial_rotary_factor", 1.0)?.min(1.0));
+    let turning = (share * head_dim as f64) as usize / 2;
+    keys.insert("rope.freq_base", base);
+    keys.insert("rope.dimension_count", 2 * turning);
+
+    match kind.as_deref().unwrap_or("default") {
+        // Dynamic scaling only begins beyond `max_position_embeddings`.
+        "default" | "dynamic" => Ok(()),
+        "linear" => rope.positive("factor").map(|factor| add_scaling("linear", factor, keys)),
+        "yarn" => add_yarn(rope, keys),
+        "llama3" => tensors.add_vector(DIVISORS, &llama3_divisors(rope, base, turning)?),
+        "longrope" | "su" => add_long_rope(rope, keys, tensors),
+        "proportional" => {
+            let factor = rope.positive_or("factor", 1.0)?;
+            keys.insert("rope.dimension_count", head_dim);
+            let divisors = (0..head_dim / 2).map(|pair| if pair < turning { factor } else { STILL });
+            tensors.add_vector(DIVISORS, &Vec::from_iter(divisors))
+        }
+        other => Err(rope.unsupported(format!("RoPE scaling {} is not supported", printable(other)))),
+    }
+}
+
+fn add_scaling(kind: &str, factor: f32, keys: &mut Metadata) {
+    keys.insert("rope.scaling.type", kind);
+    keys.insert("rope.scaling.factor", factor);
+}
+
+fn add_yarn(rope: &Config, keys: &mut Metadata) -> Result<(), Error> {
+    let factor = rope.positive("factor")?;
+    add_scaling("yarn", factor, keys);
+    let context = rope.count_or("max_position_embeddings", 2048)?;
+    keys.insert("rope.scaling.original_context_length", rope.count_or(ORIGINAL_CONTEXT, context)?);
+    let weight = |key| rope.optional::<f32>(key).map(|weight| weight.filter(|&weight| weight != 0.0));
+    if let Some((own, of_all)) = weight("mscale")?.zip(weight("mscale_all_dim")?) {
+        keys.insert("rope.scaling.yarn_log_multiplier", of_all);
+        if own != 1.0 {
+            let growth = |weight: f32| 1.0 + 0.1 * weight * factor.max(1.0).ln();
+            keys.insert("rope.scaling.yarn_attn_factor", growth(own) / growth(of_all));
+        }
+    }
     for (hub_key, key) in YARN_SETTINGS {
-        if let Some(value) = scaling.optional::<f32>(hub_key)? {
+        if let Some(value) = rope.optional::<f32>(hub_key)? {
             keys.insert(key, value);
         }
     }
+    if let Some(truncate) = rope.optional::<bool>("truncate")? {
+        keys.insert("rope.scaling.yarn_truncate", truncate);
+    }
     for key in ["attn_factor", "extrapolation_factor"] {
-        if scaling.optional::<f32>(key)?.is_some_and(|value| value != 1.0) {
+        if rope.optional::<f32>(key)?.is_some_and(|value| value != 1.0) {
             tracing::warn!("the model's YaRN setting {key} is ignored, as it is by transformers");
         }
-    }
-    if (scaling.has("mscale") && scaling.has("mscale_all_dim"))
-        || scaling.optional("truncate")? == Some(false)
-    {
-        tracing::warn!("the model's YaRN settings mscale, mscale_all_dim and truncate are not applied");
     }
     Ok(())
 }
 
+fn add_long_rope(rope: &Config, keys: &mut Metadata, tensors: &mut Tensors) -> Result<(), Error> {
+    let original = rope.count(ORIGINAL_CONTEXT)?;
+    let factor =
+        rope.positive_or("factor", rope.count("max_position_embeddings")? as f32 / original as f32)?;
+    let magnitude = (1.0 + factor.max(1.0).ln() / (original as f32).ln()).sqrt();
+    keys.insert("rope.scaling.original_context_length", original);
+    keys.insert("rope.scaling.attn_factor", rope.positive_or("attention_factor", magnitude)?);
+    ["long", "short"].into_iter().try_for_each(|length| {
+        let factors: Vec<f32> = rope.required(&format!("{length}_factor"))?;
+        tensors.add_vector(&format!("rope_factors_{length}.weight"), &factors)
+    })
+}
+
 /// What each frequency is divided by: 1 for pairs that turn often within the original context, the full
 /// factor for those that turn rarely, and a blend of the two frequencies in between.
-fn llama3_factors(scaling: &Config, base: f32, head_dim: usize) -> Result<StoredTensor, Error> {
-    let factor = f64::from(scaling.positive_or("factor", 8.0)?);
-    let few_turns = f64::from(scaling.positive_or("low_freq_factor", 1.0)?);
-    let many_turns = f64::from(scaling.positive_or("high_freq_factor", 4.0)?);
-    let context = scaling.count_or(ORIGINAL_CONTEXT, 8192)? as f64;
+fn llama3_divisors(rope: &Config, base: f32, pairs: usize) -> Result<Vec<f32>, Error> {
+    let factor = f64::from(rope.positive_or("factor", 8.0)?);
+    let few_turns = f64::from(rope.positive_or("low_freq_factor", 1.0)?);
+    let many_turns = f64::from(rope.positive_or("high_freq_factor", 4.0)?);
+    let context = rope.count_or(ORIGINAL_CONTEXT, 8192)? as f64;
     let divisor = |pair: usize| {
-        let turns = context * f64::from(base).powf(-2.0 * pair as f64 / head_dim as f64) / TAU;
+        let turns = context * f64::from(base).powf(-(pair as f64) / pairs as f64) / TAU;
         if turns <= few_turns {
             factor
         } else if turns >= many_turns {
@@ -101,8 +129,5 @@ fn llama3_factors(scaling: &Config, base: f32, head_dim: usize) -> Result<Stored
             1.0 / (unscaled_share + (1.0 - unscaled_share) / factor)
         }
     };
-    let divisors: Vec<_> = (0..head_dim / 2).map(|pair| divisor(pair) as f32).collect();
-    let info = TensorInfo::new("rope_freqs.weight", DType::F32, [divisors.len()]);
-    let data = info.encode(&divisors)?;
-    Ok(StoredTensor::new(info, Source::Memory(data.into())))
+    Ok((0..pairs).map(|pair| divisor(pair) as f32).collect())
 }
