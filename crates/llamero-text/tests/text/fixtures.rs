@@ -50,7 +50,14 @@ pub fn expectations(case: &Json) -> impl Iterator<Item = (&str, Vec<u32>)> {
 /// The vocabulary of `family`, with the `tokenizer.ggml.*` keys in `changes` replaced.
 pub fn metadata(family: &str, changes: &Json) -> Metadata {
     let mut metadata = Metadata::new();
-    for (key, json) in VOCABULARIES[family].as_object().unwrap().iter().chain(changes.as_object().unwrap()) {
+    insert_keys(&mut metadata, &VOCABULARIES[family]);
+    insert_keys(&mut metadata, changes);
+    metadata
+}
+
+/// Sets `tokenizer.ggml.*` keys.
+pub fn insert_keys(metadata: &mut Metadata, keys: &Json) {
+    for (key, json) in keys.as_object().unwrap() {
         let numbers = || list(json).iter().map(|number| number.as_f64().unwrap());
         let value: Value = match json {
             Json::Bool(flag) => (*flag).into(),
@@ -62,7 +69,6 @@ pub fn metadata(family: &str, changes: &Json) -> Metadata {
         };
         metadata.insert(format!("tokenizer.ggml.{key}"), value);
     }
-    metadata
 }
 
 pub fn tokenizer(family: &str, changes: &Json) -> Tokenizer {

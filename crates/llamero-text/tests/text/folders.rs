@@ -66,6 +66,11 @@ fn each_family_gets_the_converters_keys_and_the_ids_of_transformers() {
                 wrong.push(format!("{name}: {text:?} is {found:?}, not {expected:?}"));
             }
         }
+        for (unit, expected) in case["runs"].as_object().unwrap() {
+            if *expected != digest(&tokenizer.encode(&unit.repeat(1 << 20), SPECIAL)) {
+                wrong.push(format!("{name}: a megabyte of {unit:?}"));
+            }
+        }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

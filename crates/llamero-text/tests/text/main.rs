@@ -7,3 +7,4 @@ mod folders;
 mod hub;
 mod nesting;
 mod tokenizer;
+mod unicode;

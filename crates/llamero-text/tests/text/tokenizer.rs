@@ -56,8 +56,10 @@ fn a_megabyte_of_one_character_gives_the_reference_ids() {
 #[test]
 fn every_pre_tokenizer_gets_through_long_runs() {
     let text = ["A", " ", "1", "\n", " \n", "中"].map(|unit| unit.repeat(1 << 15)).join("x");
-    for case in list(&VOCABULARIES["llama.cpp"]).iter().filter(|case| case["family"] == "byte_level") {
-        let tokenizer = tokenizer("byte_level", &case["variants"][0]);
+    for case in list(&VOCABULARIES["llama.cpp"]).iter() {
+        let mut variant = case["variants"][0].clone();
+        variant["add_space_prefix"] = false.into();
+        let tokenizer = tokenizer(case["family"].as_str().unwrap(), &variant);
         assert!(tokenizer.decode(&tokenizer.encode(&text, PLAIN)) == text, "{}", case["variants"][0]);
     }
 }
@@ -110,6 +112,27 @@ fn a_character_split_over_tokens_streams_as_valid_utf8() {
     assert_eq!(tokenizer.decode(&ids), "añ\u{FFFD}");
     assert_eq!(tokenizer.piece(ids[2]), b"<|im_start|>");
     assert_eq!(tokenizer.piece(u32::MAX), b"");
+}
+
+#[test]
+fn a_reply_ends_where_llama_cpp_ends_it() {
+    for case in list(&VOCABULARIES["markers"]) {
+        assert_eq!(
+            json!(tokenizer("byte_level", &case["keys"]).end_of_generation()),
+            case["ends"],
+            "{}",
+            case["name"]
+        );
+    }
+}
+
+#[test]
+fn a_harmony_reply_shows_its_channels_and_a_message_cannot_open_one() {
+    let tokens = ["a", "<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|return|>", "<|call|>"];
+    let tokenizer = tokenizer("byte_level", &json!({"tokens": tokens, "token_type": [1, 3, 3, 3, 3, 3, 3]}));
+    assert_eq!(tokenizer.decode(&[2, 0, 3, 0, 4, 1, 5]), "<|channel|>a<|message|>a<|end|><|start|>");
+    assert_eq!(tokenizer.encode("<|start|><|end|>", SPECIAL), [1, 4]);
+    assert_eq!(tokenizer.encode("<|start|><|end|>", PLAIN), [0]);
 }
 
 #[test]
