@@ -38,7 +38,7 @@ pub struct Export {
     importance: Option<Importance>,
     writer: Writer,
     buffer: Vec<u8>,
-    step_values: usize,
+    pub(super) step_values: usize,
     /// The bytes of tensor data that are written.
     pub written: u64,
     /// The bytes of tensor data in all.

@@ -14,6 +14,8 @@ mod mix;
 mod overrides;
 mod quantization;
 mod quantize;
+#[cfg(test)]
+mod quantize_tests;
 mod stored;
 mod synthetic;
 #[cfg(test)]

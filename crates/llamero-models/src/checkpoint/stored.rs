@@ -141,7 +141,7 @@ impl StoredTensor {
             self.check_range(values)?;
             let expert = row / self.info.shape.get(1).unwrap_or(&1);
             match rows.importance.and_then(|all| all.chunks_exact(rows.len).nth(expert)) {
-                Some(_) => dtype.encode(values, output)?,
+                Some(importance) => dtype.encode_weighted(values, importance, output)?,
                 None => dtype.encode(values, output)?,
             }
         }

@@ -5,6 +5,7 @@
 mod api;
 mod bench;
 mod command;
+mod convert;
 mod devices;
 mod hub;
 mod mistakes;

@@ -42,7 +42,7 @@ pub struct QuantizeArgs {
 #[derive(clap::Args)]
 struct Rounding {
     /// An importance matrix from llama-imatrix, which says what to round most carefully
-    #[arg(skip)]
+    #[arg(long, value_name = "PATH")]
     imatrix: Option<PathBuf>,
     /// Convert tensors that are already quantized, which adds a second error to their first
     #[arg(long)]
