@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Kernel, Tile};
+use super::{Kernel, Tile, Unpack};
 use crate::simd::Simd;
 
 pub(super) trait Format {
@@ -34,15 +34,19 @@ formats! {
 
 pub(super) struct Float<F>(PhantomData<F>);
 
-impl<F: Format> Kernel for Float<F> {
-    type Input = f32;
-    const BYTES: usize = F::BYTES;
-    const UNPACKED_BYTES: usize = F32::BYTES;
+impl<F: Format> Unpack for Float<F> {
+    type Unpacked = Float<F32>;
+    const STORED_BYTES: usize = F::BYTES;
 
     #[inline(always)]
     fn unpack<S: Simd>(s: S, block: &[u8], unpacked: &mut [u8]) {
         s.store_words(s.bits(F::load(s, block)), unpacked);
     }
+}
+
+impl<F: Format> Kernel for Float<F> {
+    type Input = f32;
+    const BYTES: usize = F::BYTES;
 
     #[inline(always)]
     fn accumulate<S: Simd, const UNPACKED: bool, const V: usize, const T: usize>(
@@ -51,13 +55,13 @@ impl<F: Format> Kernel for Float<F> {
         sums: &mut [[S::F; V]; T],
     ) {
         tile.for_each_block::<S, UNPACKED, V, T>(
-            if UNPACKED { Self::UNPACKED_BYTES } else { F::BYTES },
+            F::BYTES,
             #[inline(always)]
             |blocks| {
                 blocks.prefetch::<S, UNPACKED>(s, 0, 1);
                 let mut weights = [s.splat(0.0); V];
                 for (weight, block) in weights.iter_mut().zip(blocks.weights) {
-                    *weight = if UNPACKED { F32::load(s, block) } else { F::load(s, block) };
+                    *weight = F::load(s, block);
                 }
                 for (sums, &input) in sums.iter_mut().zip(blocks.inputs) {
                     for (sum, &weight) in sums.iter_mut().zip(&weights) {

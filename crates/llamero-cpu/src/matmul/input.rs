@@ -30,11 +30,11 @@ pub(super) trait Rounded: Input {
 
     fn scale(&self) -> f32;
 
-    /// The sums of the codes of two neighbouring groups of 32, as the halves of a word.
-    fn sums(&self, pair: usize) -> i32;
+    /// The sums of the codes of two neighbouring groups, as the halves of a word, if the block has `pairs` such pairs.
+    fn sums(&self, pair: usize, pairs: usize) -> i32;
 
-    /// What the two half sums of a run must start from to subtract `centre` from each of its weight codes.
-    fn bias(&self, run: usize, centre: i16) -> i32;
+    /// What the two half sums of a run of `steps` words must start from to subtract `centre` from each weight code.
+    fn bias<S: Simd>(&self, s: S, first_word: usize, steps: usize, centre: i16) -> S::I;
 }
 
 impl Input for f32 {
@@ -54,8 +54,8 @@ impl Input for f32 {
 pub(super) struct Narrow {
     codes: [i32; 8],
     scale: f32,
-    sum: i32,
-    /// For centres of 8 and 16.
+    sums: i32,
+    /// For a run of 32, with centres of 8 and 16.
     biases: [i32; 2],
 }
 
@@ -67,8 +67,9 @@ impl Input for Narrow {
     #[inline(always)]
     fn convert<S: Simd>(&mut self, s: S, values: &[f32]) {
         self.scale = round_to_bytes(s, &values[..32], bytemuck::cast_slice_mut(&mut self.codes));
-        let halves = half_sums(&self.codes);
-        self.sum = bytemuck::cast([halves[0] + halves[1], 0]);
+        let (first, second) = (half_sums(&self.codes[..4]), half_sums(&self.codes[4..]));
+        let halves = [first[0] + second[0], first[1] + second[1]];
+        self.sums = bytemuck::cast([first[0] + first[1], second[0] + second[1]]);
         self.biases = [bias(halves, 8), bias(halves, 16)];
     }
 }
@@ -85,25 +86,28 @@ impl Rounded for Narrow {
     }
 
     #[inline(always)]
-    fn sums(&self, _: usize) -> i32 {
-        self.sum
+    fn sums(&self, _: usize, _: usize) -> i32 {
+        self.sums
     }
 
     #[inline(always)]
-    fn bias(&self, _: usize, centre: i16) -> i32 {
-        self.biases[usize::from(centre == 16)]
+    fn bias<S: Simd>(&self, s: S, _: usize, _: usize, centre: i16) -> S::I {
+        s.splat_word(self.biases[usize::from(centre == 16)])
     }
 }
 
-/// 256 values, for the K types, whose groups can then be combined in integers.
+/// 256 values, for weights with blocks of 256, whose groups can then be combined in integers.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Wide {
     codes: [i32; 64],
     scale: f32,
+    /// Of groups of 32.
     sums: [i32; 4],
     /// For runs of 16 with a centre of 32.
     biases: [i32; 16],
+    /// Of groups of 16.
+    short_sums: [i32; 8],
 }
 
 impl Input for Wide {
@@ -114,13 +118,14 @@ impl Input for Wide {
     #[inline(always)]
     fn convert<S: Simd>(&mut self, s: S, values: &[f32]) {
         self.scale = round_to_bytes(s, &values[..256], bytemuck::cast_slice_mut(&mut self.codes));
-        let mut sums = [0i16; 8];
+        let (mut sums, mut short_sums) = ([0i16; 8], [0i16; 16]);
         for (run, codes) in self.codes.chunks_exact(4).enumerate() {
             let halves = half_sums(codes);
-            sums[run / 2] += halves[0] + halves[1];
+            short_sums[run] = halves[0] + halves[1];
+            sums[run / 2] += short_sums[run];
             self.biases[run] = bias(halves, 32);
         }
-        self.sums = bytemuck::cast(sums);
+        (self.sums, self.short_sums) = (bytemuck::cast(sums), bytemuck::cast(short_sums));
     }
 }
 
@@ -136,13 +141,14 @@ impl Rounded for Wide {
     }
 
     #[inline(always)]
-    fn sums(&self, pair: usize) -> i32 {
-        self.sums[pair]
+    fn sums(&self, pair: usize, pairs: usize) -> i32 {
+        if pairs == 4 { self.sums[pair] } else { self.short_sums[pair] }
     }
 
     #[inline(always)]
-    fn bias(&self, run: usize, _: i16) -> i32 {
-        self.biases[run]
+    fn bias<S: Simd>(&self, s: S, first_word: usize, steps: usize, _: i16) -> S::I {
+        let first = s.splat_word(self.biases[first_word / 4]);
+        if steps == 4 { first } else { s.add_halves(first, s.splat_word(self.biases[first_word / 4 + 1])) }
     }
 }
 

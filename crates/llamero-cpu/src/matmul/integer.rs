@@ -1,4 +1,4 @@
-//! The one kernel behind every quantized type.
+//! The one kernel behind the quantized types.
 //!
 //! A block is a few runs. A run's products add up in 16-bit halves, four values of each row to a step, and only then
 //! widen, by one multiply with the run's scale. Without VNNI that is the cheapest exact dot product there is: two
@@ -7,31 +7,19 @@
 use std::marker::PhantomData;
 
 use super::Kernel;
-use super::input::Rounded;
+use super::input::{Input, Rounded};
+use super::shape::Shape;
 use super::tile::{Blocks, Tile};
 use crate::simd::{Simd, unroll};
 
+/// 1 in both halves of a word.
+pub(super) const ONES: i32 = 0x0001_0001;
+
 /// How a quantized type's packed blocks yield vectors. A weight is `unit * scale * (code - centre) + min_unit * min`.
 pub(super) trait Format {
-    type Input: Rounded;
+    type Shape: Shape;
     /// Bytes in a block of one row.
     const BYTES: usize;
-    const RUNS: usize;
-    /// Steps in a run. `STEPS * 2 * 127 * |code - centre|` must fit in an `i16`.
-    const STEPS: usize;
-    /// Pairs of groups of 32 that have a `min`.
-    const MIN_PAIRS: usize = 0;
-
-    /// The word of the input that a run starts at.
-    #[inline(always)]
-    fn first_word(run: usize) -> usize {
-        run * Self::STEPS
-    }
-
-    #[inline(always)]
-    fn centre(_run: usize) -> i16 {
-        0
-    }
 
     /// Four codes of each row.
     fn codes<S: Simd>(s: S, block: &[u8], run: usize, step: usize) -> S::I;
@@ -39,13 +27,13 @@ pub(super) trait Format {
     /// The run's scale, in both halves.
     #[inline(always)]
     fn scale<S: Simd>(s: S, _block: &[u8], _run: usize) -> S::I {
-        s.splat_word(0x0001_0001)
+        s.splat_word(ONES)
     }
 
     /// The mins of two groups, one in each half.
     #[inline(always)]
     fn mins<S: Simd>(s: S, _block: &[u8], _pair: usize) -> S::I {
-        s.splat_word(1)
+        s.splat_word(ONES)
     }
 
     #[inline(always)]
@@ -59,135 +47,77 @@ pub(super) trait Format {
     }
 }
 
+type InputOf<F> = <<F as Format>::Shape as Shape>::Input;
+
 /// The word at byte `offset` of each row's block.
 #[inline(always)]
 pub(super) fn word<S: Simd>(s: S, block: &[u8], offset: usize) -> S::I {
     s.load_words(&block[offset * S::LANES..])
 }
 
-/// A format with every vector written out: the unit, the min unit, the mins, then each run's scale and codes.
-struct Unpacked<F>(PhantomData<F>);
-
-impl<F: Format> Unpacked<F> {
-    #[inline(always)]
-    const fn run_offset(run: usize) -> usize {
-        4 * (2 + F::MIN_PAIRS + run * (1 + F::STEPS))
-    }
-}
-
-impl<F: Format> Format for Unpacked<F> {
-    type Input = F::Input;
-    const BYTES: usize = Self::run_offset(F::RUNS);
-    const RUNS: usize = F::RUNS;
-    const STEPS: usize = F::STEPS;
-    const MIN_PAIRS: usize = F::MIN_PAIRS;
-
-    #[inline(always)]
-    fn first_word(run: usize) -> usize {
-        F::first_word(run)
-    }
-
-    #[inline(always)]
-    fn centre(run: usize) -> i16 {
-        F::centre(run)
-    }
-
-    #[inline(always)]
-    fn codes<S: Simd>(s: S, block: &[u8], run: usize, step: usize) -> S::I {
-        word(s, block, Self::run_offset(run) + 4 * (1 + step))
-    }
-
-    #[inline(always)]
-    fn scale<S: Simd>(s: S, block: &[u8], run: usize) -> S::I {
-        word(s, block, Self::run_offset(run))
-    }
-
-    #[inline(always)]
-    fn mins<S: Simd>(s: S, block: &[u8], pair: usize) -> S::I {
-        word(s, block, 4 * (2 + pair))
-    }
-
-    #[inline(always)]
-    fn unit<S: Simd>(s: S, block: &[u8]) -> S::F {
-        s.float_of_bits(word(s, block, 0))
-    }
-
-    #[inline(always)]
-    fn min_unit<S: Simd>(s: S, block: &[u8]) -> S::F {
-        s.float_of_bits(word(s, block, 4))
-    }
-}
-
 pub(super) struct Integer<F>(PhantomData<F>);
 
 impl<F: Format> Kernel for Integer<F> {
-    type Input = F::Input;
+    type Input = InputOf<F>;
     const BYTES: usize = F::BYTES;
-    const UNPACKED_BYTES: usize = Unpacked::<F>::BYTES;
-
-    #[inline(always)]
-    fn unpack<S: Simd>(s: S, block: &[u8], unpacked: &mut [u8]) {
-        s.store_words(s.bits(F::unit(s, block)), unpacked);
-        if F::MIN_PAIRS > 0 {
-            s.store_words(s.bits(F::min_unit(s, block)), &mut unpacked[4 * S::LANES..]);
-        }
-        unroll!(S, pair < F::MIN_PAIRS, {
-            s.store_words(F::mins(s, block, pair), &mut unpacked[4 * (2 + pair) * S::LANES..]);
-        });
-        unroll!(S, run < F::RUNS, {
-            unpack_run::<S, F>(s, block, run, &mut unpacked[Unpacked::<F>::run_offset(run) * S::LANES..]);
-        });
-    }
 
     #[inline(always)]
     fn accumulate<S: Simd, const UNPACKED: bool, const V: usize, const T: usize>(
         s: S,
-        tile: Tile<'_, F::Input>,
+        tile: Tile<'_, InputOf<F>>,
         sums: &mut [[S::F; V]; T],
     ) {
         tile.for_each_block::<S, UNPACKED, V, T>(
-            if UNPACKED { Self::UNPACKED_BYTES } else { F::BYTES },
+            F::BYTES,
             #[inline(always)]
-            |blocks| {
-                if const { UNPACKED } {
-                    add_block::<S, Unpacked<F>, true, V, T>(s, &blocks, sums);
-                } else {
-                    add_block::<S, F, false, V, T>(s, &blocks, sums);
-                }
-            },
+            |blocks| add_block::<S, F, UNPACKED, V, T>(s, &blocks, sums),
         );
     }
 }
 
 #[inline(always)]
-fn unpack_run<S: Simd, F: Format>(s: S, block: &[u8], run: usize, unpacked: &mut [u8]) {
-    s.store_words(F::scale(s, block, run), unpacked);
-    unroll!(S, step < F::STEPS, {
-        s.store_words(F::codes(s, block, run, step), &mut unpacked[4 * (1 + step) * S::LANES..]);
-    });
-}
-
-#[inline(always)]
 fn add_block<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: usize>(
     s: S,
-    blocks: &Blocks<'_, F::Input, V>,
+    blocks: &Blocks<'_, InputOf<F>, V>,
     sums: &mut [[S::F; V]; T],
 ) {
     let Blocks { weights: panels, inputs, .. } = *blocks;
     let mut products = [[s.splat_word(0); V]; T];
-    unroll!(S, run < F::RUNS, { add_run::<S, F, UNPACKED, V, T>(s, blocks, run, &mut products) });
+    if const { UNPACKED && (F::Shape::LOOPS || T < InputOf::<F>::TILE) } {
+        let groups = F::Shape::RUNS / F::Shape::PARTS;
+        for group in 0..groups {
+            blocks.prefetch_inputs(s, group, groups);
+            unroll!(S, part < F::Shape::PARTS, {
+                add_run::<S, F, V, T>(s, blocks, group * F::Shape::PARTS + part, &mut products, |_| ());
+            });
+        }
+    } else if const { T == 1 && F::Shape::PARTS == 2 } {
+        unroll!(S, group < F::Shape::RUNS / 2, {
+            add_both_parts::<S, F, V>(s, blocks, group, &mut products[0])
+        });
+    } else {
+        unroll!(S, run < F::Shape::RUNS, {
+            let (first, steps) = (run * F::Shape::STEPS, F::Shape::RUNS * F::Shape::STEPS);
+            add_run::<S, F, V, T>(
+                s,
+                blocks,
+                run,
+                &mut products,
+                #[inline(always)]
+                |step| blocks.prefetch::<S, UNPACKED>(s, first + step, steps),
+            );
+        });
+    }
 
     for v in 0..V {
         let unit = F::unit(s, panels[v]);
         for t in 0..T {
             let mut product = s.mul(unit, s.to_float(products[t][v]));
-            if F::MIN_PAIRS > 0 {
+            if F::Shape::MIN_PAIRS > 0 {
                 let mut mins = s.splat_word(0);
-                unroll!(S, pair < F::MIN_PAIRS, {
-                    mins = s.add_words(
-                        mins,
-                        s.dot_halves(F::mins(s, panels[v], pair), s.splat_word(inputs[t].sums(pair))),
-                    );
+                unroll!(S, pair < F::Shape::MIN_PAIRS, {
+                    let sums = s.splat_word(inputs[t].sums(pair, F::Shape::MIN_PAIRS));
+                    mins = s.add_words(mins, s.dot_halves(F::mins(s, panels[v], pair), sums));
                 });
                 product = s.mul_add(F::min_unit(s, panels[v]), s.to_float(mins), product);
             }
@@ -196,28 +126,39 @@ fn add_block<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: 
     }
 }
 
+/// What the half sums of a run start from.
 #[inline(always)]
-fn add_run<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: usize>(
+fn bias<S: Simd, H: Shape>(s: S, input: &H::Input, run: usize) -> S::I {
+    match H::centre(run) {
+        0 => s.splat_word(0),
+        centre => input.bias(s, H::first_word(run), H::STEPS, centre),
+    }
+}
+
+#[inline(always)]
+fn add_run<S: Simd, F: Format, const V: usize, const T: usize>(
     s: S,
-    blocks: &Blocks<'_, F::Input, V>,
+    blocks: &Blocks<'_, InputOf<F>, V>,
     run: usize,
     products: &mut [[S::I; V]; T],
+    before_step: impl Fn(usize),
 ) {
+    if const { F::Shape::EAGER } {
+        return add_eager_run::<S, F, V, T>(s, blocks, run, products);
+    }
     let Blocks { weights: panels, inputs, .. } = *blocks;
     let mut halves = [[s.splat_word(0); V]; T];
-    if F::centre(run) != 0 {
-        for t in 0..T {
-            halves[t] = [s.splat_word(inputs[t].bias(run, F::centre(run))); V];
-        }
+    for t in 0..T {
+        halves[t] = [bias::<S, F::Shape>(s, &inputs[t], run); V];
     }
-    unroll!(S, step < F::STEPS, {
-        blocks.prefetch::<S, UNPACKED>(s, run * F::STEPS + step, F::RUNS * F::STEPS);
+    unroll!(S, step < F::Shape::STEPS, {
+        before_step(step);
         let mut codes = [s.splat_word(0); V];
         for v in 0..V {
             codes[v] = F::codes(s, panels[v], run, step);
         }
         for t in 0..T {
-            let values = s.splat_word(inputs[t].word(F::first_word(run) + step));
+            let values = s.splat_word(inputs[t].word(F::Shape::first_word(run) + step));
             for v in 0..V {
                 halves[t][v] = s.dot_bytes(halves[t][v], codes[v], values);
             }
@@ -227,6 +168,62 @@ fn add_run<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: us
         let scale = F::scale(s, panels[v], run);
         for t in 0..T {
             products[t][v] = s.add_words(products[t][v], s.dot_halves(halves[t][v], scale));
+        }
+    }
+}
+
+/// [`add_run`] for codes of seven bits.
+#[inline(always)]
+fn add_eager_run<S: Simd, F: Format, const V: usize, const T: usize>(
+    s: S,
+    blocks: &Blocks<'_, InputOf<F>, V>,
+    run: usize,
+    products: &mut [[S::I; V]; T],
+) {
+    let Blocks { weights: panels, inputs, .. } = *blocks;
+    let first = F::Shape::first_word(run);
+    for v in 0..V {
+        let scale = F::scale(s, panels[v], run);
+        for t in 0..T {
+            // The bias of the whole centre would not fit in a half, so it is half of that at twice the scale.
+            let bias = inputs[t].bias(s, first, F::Shape::STEPS, F::Shape::centre(run) / 2);
+            let mut sum = s.add_words(products[t][v], s.dot_halves(bias, s.add_halves(scale, scale)));
+            unroll!(S, step < F::Shape::STEPS, {
+                let (codes, values) = (F::codes(s, panels[v], run, step), inputs[t].word(first + step));
+                let halves = s.dot_bytes(s.splat_word(0), codes, s.splat_word(values));
+                sum = s.add_words(sum, s.dot_halves(halves, scale));
+            });
+            products[t][v] = sum;
+        }
+    }
+}
+
+/// [`add_run`] for both parts of a group at once, so that their stored bits are loaded and cut only once. Only one
+/// token leaves enough registers for that.
+#[inline(always)]
+fn add_both_parts<S: Simd, F: Format, const V: usize>(
+    s: S,
+    blocks: &Blocks<'_, InputOf<F>, V>,
+    group: usize,
+    products: &mut [S::I; V],
+) {
+    let (panels, input, runs) = (blocks.weights, &blocks.inputs[0], [2 * group, 2 * group + 1]);
+    let mut halves = [[bias::<S, F::Shape>(s, input, runs[0]), bias::<S, F::Shape>(s, input, runs[1])]; V];
+    unroll!(S, step < F::Shape::STEPS, {
+        let index = F::Shape::first_word(runs[0]) + step;
+        blocks.prefetch::<S, false>(s, index, InputOf::<F>::LEN / 4);
+        let values = s.splat_word(input.word(index));
+        for v in 0..V {
+            let codes = [F::codes(s, panels[v], runs[0], step), F::codes(s, panels[v], runs[1], step)];
+            for part in 0..2 {
+                halves[v][part] = s.dot_bytes(halves[v][part], codes[part], values);
+            }
+        }
+    });
+    for v in 0..V {
+        for part in 0..2 {
+            let scale = F::scale(s, panels[v], runs[part]);
+            products[v] = s.add_words(products[v], s.dot_halves(halves[v][part], scale));
         }
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! - `pack`: a matrix as strips of rows, interleaved for the lanes.
 //! - `input`: activations as the kernels read them.
-//! - `tile`, `integer`, `formats`, `float`: the innermost loops.
+//! - `tile`, `integer`, `shape`, `formats`, `unpacked`, `float`: the innermost loops.
 //! - `strip`: one strip times many tokens.
 //! - `phase`: whole matrices on the pool, with the ops fused around them.
 
@@ -16,14 +16,19 @@ mod integer;
 mod matrix;
 mod pack;
 mod phase;
+mod shape;
 mod strip;
 mod tile;
+mod unpacked;
 
 pub(crate) use matrix::Matrix;
 pub(crate) use phase::Phase;
 
 use crate::simd::Simd;
+use float::Float;
+use formats::Points;
 use input::Input;
+use integer::Integer;
 use pack::Fields;
 use tile::Tile;
 
@@ -40,13 +45,8 @@ const fn strip_rows<S: Simd>() -> usize {
 trait Kernel {
     /// One block of one token's activations.
     type Input: Input;
-    /// Bytes in a block of one row, as stored.
+    /// Bytes in a block of one row.
     const BYTES: usize;
-    /// The same after [`Kernel::unpack`].
-    const UNPACKED_BYTES: usize;
-
-    /// Rewrites one block of one panel in the form that is quickest to multiply, for use on many tokens.
-    fn unpack<S: Simd>(s: S, block: &[u8], unpacked: &mut [u8]);
 
     /// Adds to `sums` the products of `V` panels and `T` tokens, over all the blocks of `tile`.
     fn accumulate<S: Simd, const UNPACKED: bool, const V: usize, const T: usize>(
@@ -56,20 +56,31 @@ trait Kernel {
     );
 }
 
+/// A weight type that can be rewritten in the form that is quickest to multiply, for use on many tokens.
+trait Unpack {
+    /// The kernel for that form, which several types share.
+    type Unpacked: Kernel;
+    /// Bytes in a block of one row, as stored.
+    const STORED_BYTES: usize;
+
+    /// Rewrites one block of one panel.
+    fn unpack<S: Simd>(s: S, block: &[u8], unpacked: &mut [u8]);
+}
+
 /// What the rest of this module needs to know about a weight type.
 struct WeightType<S> {
     input: input::Kind,
     multiply: strip::Multiply<S>,
 }
 
-/// Lists each weight type with its kernel and the fields of its blocks.
+/// Lists each weight type with its route through `strip`, its kernel and the fields of its blocks.
 macro_rules! weight_types {
-    ($($dtype:ident: $kernel:ty, $fields:expr;)+) => {
+    ($($dtype:ident: $route:ident, $kernel:ty, $fields:expr;)+) => {
         fn weight_type<S: Simd>(dtype: llamero_tensor::DType) -> Option<WeightType<S>> {
             match dtype {
                 $(llamero_tensor::DType::$dtype => Some(WeightType {
-                    input: <<$kernel as Kernel>::Input as Input>::KIND,
-                    multiply: strip::multiply::<S, $kernel>,
+                    input: <<$kernel as Unpack>::Unpacked as Kernel>::Input::KIND,
+                    multiply: strip::$route::<S, $kernel>,
                 }),)+
                 _ => None,
             }
@@ -93,15 +104,30 @@ macro_rules! weight_types {
 }
 
 weight_types! {
-    F32: float::Float<float::F32>, Fields::new(0..0, 0..4);
-    F16: float::Float<float::F16>, Fields::new(0..2, 2..2);
-    BF16: float::Float<float::BF16>, Fields::new(0..2, 2..2);
-    Q4_0: integer::Integer<formats::Q4_0>, Fields::new(0..2, 2..18);
-    Q4_1: integer::Integer<formats::Q4_1>, Fields::new(0..4, 4..20);
-    Q5_0: integer::Integer<formats::Q5_0>, Fields::new(0..2, 2..22).with_bit_plane(2);
-    Q5_1: integer::Integer<formats::Q5_1>, Fields::new(0..4, 4..24).with_bit_plane(4);
-    Q8_0: integer::Integer<formats::Q8_0>, Fields::new(0..2, 2..34);
-    Q4K: integer::Integer<formats::Q4K>, Fields::new(0..4, 4..144);
-    Q5K: integer::Integer<formats::Q5K>, Fields::new(0..4, 4..176);
-    Q6K: integer::Integer<formats::Q6K>, Fields::new(208..210, 0..208);
+    F32: few_direct, Float<float::F32>, Fields::new(&[(0..4, 4)]);
+    F16: few_direct, Float<float::F16>, Fields::new(&[(0..2, 2)]);
+    BF16: few_direct, Float<float::BF16>, Fields::new(&[(0..2, 2)]);
+    Q4_0: few_direct, Integer<formats::Q4_0>, Fields::new(&[(0..2, 2), (2..18, 4)]);
+    Q4_1: few_direct, Integer<formats::Q4_1>, Fields::new(&[(0..4, 2), (4..20, 4)]);
+    Q5_0: few_direct, Integer<formats::Q5_0>, Fields::new(&[(0..2, 2), (2..22, 4)]).with_bit_plane(2);
+    Q5_1: few_direct, Integer<formats::Q5_1>, Fields::new(&[(0..4, 2), (4..24, 4)]).with_bit_plane(4);
+    Q8_0: few_direct, Integer<formats::Q8_0>, Fields::new(&[(0..2, 2), (2..34, 4)]);
+    Q2K: one_direct, Integer<formats::Q2K>, Fields::new(&[(0..80, 4), (80..84, 2)]);
+    Q3K: one_direct, Integer<formats::Q3K>, Fields::new(&[(0..108, 4), (108..110, 2)]);
+    Q4K: few_direct, Integer<formats::Q4K>, Fields::new(&[(0..4, 2), (4..144, 4)]);
+    Q5K: few_direct, Integer<formats::Q5K>, Fields::new(&[(0..4, 2), (4..176, 4)]);
+    Q6K: few_direct, Integer<formats::Q6K>, Fields::new(&[(0..208, 4), (208..210, 2)]);
+    IQ1S: none_direct, Points<formats::IQ1S>, Fields::new(&[(0..2, 2), (2..50, 4)]);
+    IQ1M: none_direct, Points<formats::IQ1M>, Fields::new(&[(0..56, 4)]);
+    IQ2XXS: none_direct, Points<formats::IQ2XXS>, Fields::new(&[(0..2, 2), (2..66, 4)]);
+    IQ2XS: none_direct, Points<formats::IQ2XS>, Fields::new(&[(0..2, 2), (2..74, 4)]);
+    IQ2S: none_direct, Points<formats::IQ2S>, Fields::new(&[(0..2, 2), (2..82, 4)]);
+    IQ3XXS: none_direct, Points<formats::IQ3XXS>, Fields::new(&[(0..2, 2), (2..98, 4)]);
+    IQ3S: none_direct, Points<formats::IQ3S>, Fields::new(&[(0..2, 2), (2..110, 4)]);
+    IQ4NL: few_direct, Integer<formats::IQ4NL>, Fields::new(&[(0..2, 2), (2..18, 4)]);
+    IQ4XS: one_direct, Integer<formats::IQ4XS>, Fields::new(&[(0..4, 2), (4..136, 4)]);
+    TQ1_0: none_direct, Integer<formats::TQ1_0>, Fields::new(&[(0..52, 4), (52..54, 2)]);
+    TQ2_0: one_direct, Integer<formats::TQ2_0>, Fields::new(&[(0..64, 4), (64..66, 2)]);
+    MXFP4: few_direct, Integer<formats::MXFP4>, Fields::new(&[(0..1, 1), (1..17, 4)]);
+    NVFP4: one_direct, formats::NVFP4, Fields::new(&[(0..2, 1), (4..20, 4), (2..4, 1), (20..36, 4)]);
 }

@@ -1,24 +1,24 @@
 //! The packed layout: a permutation of a matrix's bits, so it is no larger than the file and can be undone.
 //!
-//! A panel holds as many rows as a vector has lanes, block by block. The field at byte `offset` of a stored block lies
+//! A panel holds as many rows as a vector has lanes, block by block. A field that follows `offset` bytes of others lies
 //! at `offset * lanes` in the panel's block, once for each row, so one load brings the same field of every row.
 
 use std::ops::Range;
 
 /// How a block divides into fields.
 pub(super) struct Fields {
-    /// The bytes that are 16-bit floats.
-    halves: Range<usize>,
-    /// The bytes that are taken four at a time.
-    words: Range<usize>,
+    /// The bytes of a stored block in the order that they are packed, each stretch with the size of its fields:
+    /// 1, 2 or 4. The last stretch ends the block.
+    stretches: &'static [(Range<usize>, usize)],
+    block_bytes: usize,
     /// A word that holds one bit of each of 32 values. Bit `4 * i + j` moves to bit `i` of byte `j`, where one shift
     /// and one mask find the bits of four neighbours.
     bit_plane: Option<usize>,
 }
 
 impl Fields {
-    pub const fn new(halves: Range<usize>, words: Range<usize>) -> Self {
-        Self { halves, words, bit_plane: None }
+    pub const fn new(stretches: &'static [(Range<usize>, usize)]) -> Self {
+        Self { stretches, block_bytes: stretches[stretches.len() - 1].0.end, bit_plane: None }
     }
 
     pub const fn with_bit_plane(self, offset: usize) -> Self {
@@ -33,7 +33,7 @@ impl Fields {
         mut rows: impl Iterator<Item = &'a [u8]>,
         panels: std::slice::ChunksMut<'_, u8>,
     ) {
-        let block = self.block_bytes();
+        let block = self.block_bytes;
         for panel in panels {
             let mut sources = [&[][..]; crate::simd::MAX_LANES];
             let count = sources[..lanes].iter_mut().zip(&mut rows).map(|(source, row)| *source = row).count();
@@ -60,7 +60,7 @@ impl Fields {
 
     /// Recovers the row in `lane` of `panel` as it was stored.
     pub fn unpack_row(&self, lanes: usize, panel: &[u8], lane: usize, row: &mut [u8]) {
-        let block = self.block_bytes();
+        let block = self.block_bytes;
         for (stored, packed) in row.chunks_exact_mut(block).zip(panel.chunks_exact(block * lanes)) {
             self.for_each(lanes, lane, |to, from| stored[to].copy_from_slice(&packed[from]));
             if let Some(offset) = self.bit_plane {
@@ -69,22 +69,34 @@ impl Fields {
         }
     }
 
-    #[inline(always)]
-    fn block_bytes(&self) -> usize {
-        self.halves.len() + self.words.len()
-    }
-
     /// Calls `visit` with the bytes of each field in a stored block, and in a panel's block.
     #[inline(always)]
     fn for_each(&self, lanes: usize, lane: usize, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
-        for field in 0..self.halves.len() / 2 {
-            let offset = self.halves.start + 2 * field;
-            visit(offset..offset + 2, offset * lanes + 2 * lane..offset * lanes + 2 * lane + 2);
+        let mut start = 0;
+        for (bytes, size) in self.stretches {
+            // Every copy has a constant size, even where the fields are not constants.
+            match size {
+                1 => each_field::<1>(bytes, start, lanes, lane, &mut visit),
+                2 => each_field::<2>(bytes, start, lanes, lane, &mut visit),
+                _ => each_field::<4>(bytes, start, lanes, lane, &mut visit),
+            }
+            start += bytes.len() * lanes;
         }
-        for field in 0..self.words.len() / 4 {
-            let offset = self.words.start + 4 * field;
-            visit(offset..offset + 4, offset * lanes + 4 * lane..offset * lanes + 4 * lane + 4);
-        }
+    }
+}
+
+/// [`Fields::for_each`] for one stretch, which is packed from `start` on.
+#[inline(always)]
+fn each_field<const SIZE: usize>(
+    bytes: &Range<usize>,
+    start: usize,
+    lanes: usize,
+    lane: usize,
+    visit: &mut impl FnMut(Range<usize>, Range<usize>),
+) {
+    for field in 0..bytes.len() / SIZE {
+        let (from, to) = (bytes.start + field * SIZE, start + (field * lanes + lane) * SIZE);
+        visit(from..from + SIZE, to..to + SIZE);
     }
 }
 

@@ -2,21 +2,31 @@
 //!
 //! A few tokens read the stored weights directly. Many first unpack a stretch of the strip into the first-level
 //! cache and then pass every tile of tokens over it. Both add the same numbers in the same order.
+//!
+//! A direct kernel is compiled for each type and each number of tokens, while types share the kernels for unpacked
+//! weights. So there are three routes, which differ in how many tokens they multiply directly.
 
 use super::input::Input;
-use super::{Kernel, PANELS, Tile, strip_rows};
+use super::{Kernel, PANELS, Tile, Unpack, strip_rows};
 use crate::simd::Simd;
 
-/// The room that [`multiply`] has for unpacked weights. It leaves a 32 KB cache some space for inputs and sums.
-pub(super) const UNPACKED_BYTES: usize = 24 << 10;
+/// How much is unpacked at a time. It leaves a 32 KB cache some space for inputs and sums.
+const STRETCH_BYTES: usize = 24 << 10;
+
+/// The room that a [`Multiply`] has for unpacked weights. One block of IQ4_XS at 512 bits is more than a stretch.
+pub(super) const UNPACKED_BYTES: usize = 40 << 10;
 
 /// Unpacking pays for itself from about this many tiles on.
 const TILES_TO_UNPACK: usize = 3;
 
+/// Takes `strip`, `inputs`, `products` and `scratch`. Sets `products`, which holds a strip's worth of values for each
+/// token, to `strip` times the tiles in `inputs`.
 pub(super) type Multiply<S> = fn(S, &[u8], &[u8], &mut [f32], &mut [u8]);
 
-/// Sets `products`, which holds a strip's worth of values for each token, to `strip` times the tiles in `inputs`.
-pub(super) fn multiply<S: Simd, K: Kernel>(
+type InputOf<U> = <<U as Unpack>::Unpacked as Kernel>::Input;
+
+/// The [`Multiply`] that unpacks only for many tokens.
+pub(super) fn few_direct<S: Simd, K: Kernel<Input = InputOf<K>> + Unpack>(
     s: S,
     strip: &[u8],
     inputs: &[u8],
@@ -44,7 +54,7 @@ pub(super) fn multiply<S: Simd, K: Kernel>(
     let ((bulk_inputs, last_inputs), (bulk_products, last_products)) =
         (inputs.split_at(bulk * blocks), products.split_at_mut(bulk * rows));
     if bulk > 0 {
-        multiply_unpacked::<S, K>(s, strip, bulk_inputs, bulk_products, scratch);
+        multiply_unpacked::<S, K, true>(s, strip, bulk_inputs, bulk_products, scratch);
     }
     for (inputs, products) in
         last_inputs.chunks(tile_tokens * blocks).zip(last_products.chunks_mut(tile_tokens * rows))
@@ -69,42 +79,114 @@ pub(super) fn multiply<S: Simd, K: Kernel>(
     }
 }
 
-fn multiply_unpacked<S: Simd, K: Kernel>(
+/// The [`Multiply`] that unpacks for two tokens or more.
+pub(super) fn one_direct<S: Simd, K: Kernel<Input = InputOf<K>> + Unpack>(
     s: S,
     strip: &[u8],
-    inputs: &[K::Input],
+    inputs: &[u8],
     products: &mut [f32],
     scratch: &mut [u8],
 ) {
-    const { assert!(strip_rows::<S>() * K::UNPACKED_BYTES <= UNPACKED_BYTES) };
-    let (rows, tokens) = (strip_rows::<S>(), K::Input::TILE);
-    let (blocks, stretch) = (strip.len() / (rows * K::BYTES), UNPACKED_BYTES / (rows * K::UNPACKED_BYTES));
-    let (stored_bytes, unpacked_bytes) = (S::LANES * K::BYTES, S::LANES * K::UNPACKED_BYTES);
+    if products.len() != strip_rows::<S>() {
+        return none_direct::<S, K>(s, strip, inputs, products, scratch);
+    }
+    let inputs = &bytemuck::cast_slice(inputs)[..strip.len() / (strip_rows::<S>() * K::BYTES)];
+    let tile = Tile { weights: strip, first_panel: 0, inputs, tokens: 1, first_token: 0, next_inputs: 0 };
+    products.fill(0.0);
+    add_tile::<S, K, false, PANELS, 1>(s, tile, products);
+}
+
+/// The [`Multiply`] that always unpacks.
+pub(super) fn none_direct<S: Simd, U: Unpack>(
+    s: S,
+    strip: &[u8],
+    inputs: &[u8],
+    products: &mut [f32],
+    scratch: &mut [u8],
+) {
+    const { assert!(InputOf::<U>::TILE == 4, "`add_any_tile` has no kernels for more tokens") };
+    let rows = strip_rows::<S>();
+    let (blocks, tokens) = (strip.len() / (rows * U::STORED_BYTES), products.len() / rows);
+    products.fill(0.0);
+    let inputs = &bytemuck::cast_slice(inputs)[..tokens * blocks];
+    multiply_unpacked::<S, U, false>(s, strip, inputs, products, scratch);
+}
+
+/// Adds to `products`. If `WHOLE`, the tokens are a whole number of tiles.
+fn multiply_unpacked<S: Simd, U: Unpack, const WHOLE: bool>(
+    s: S,
+    strip: &[u8],
+    inputs: &[InputOf<U>],
+    products: &mut [f32],
+    scratch: &mut [u8],
+) {
+    const { assert!(strip_rows::<S>() * U::Unpacked::BYTES <= UNPACKED_BYTES) };
+    let (rows, tile_tokens) = (strip_rows::<S>(), InputOf::<U>::TILE);
+    let blocks = strip.len() / (rows * U::STORED_BYTES);
+    let stretch = (STRETCH_BYTES / (rows * U::Unpacked::BYTES)).max(1);
     for first in (0..blocks).step_by(stretch) {
         let count = stretch.min(blocks - first);
-        let weights = &mut scratch[..count * PANELS * unpacked_bytes];
-        s.vectorize(
-            #[inline(always)]
-            || {
-                for (index, panel) in strip.chunks(blocks * stored_bytes).enumerate() {
-                    let stored = panel[first * stored_bytes..].chunks_exact(stored_bytes);
-                    for (block, unpacked) in stored.zip(weights.chunks_exact_mut(PANELS * unpacked_bytes)) {
-                        for line in 0..stored_bytes.div_ceil(64) {
-                            s.prefetch(block, stretch * stored_bytes + 64 * line);
-                        }
-                        K::unpack(s, block, &mut unpacked[index * unpacked_bytes..][..unpacked_bytes]);
-                    }
-                }
-            },
-        );
-        for (whole, products) in inputs.chunks(tokens * blocks).zip(products.chunks_mut(tokens * rows)) {
-            let (inputs, next_inputs) = (&whole[first * tokens..][..count * tokens], size_of_val(whole));
+        let weights = &mut scratch[..count * rows * U::Unpacked::BYTES];
+        unpack::<S, U>(s, strip, first, weights);
+        for (all, products) in
+            inputs.chunks(tile_tokens * blocks).zip(products.chunks_mut(tile_tokens * rows))
+        {
+            let tokens = products.len() / rows;
+            let (inputs, next_inputs) = (&all[first * tokens..][..count * tokens], size_of_val(all));
             let tile = Tile { weights, first_panel: 0, inputs, tokens, first_token: 0, next_inputs };
-            if const { K::Input::TILE == 6 } {
-                add_strip::<S, K, true, 6>(s, tile, products);
+            if const { WHOLE } {
+                add_whole_tile::<S, U::Unpacked>(s, tile, products);
             } else {
-                add_strip::<S, K, true, 4>(s, tile, products);
+                add_any_tile::<S, U::Unpacked>(s, tile, products);
             }
+        }
+    }
+}
+
+/// Fills `unpacked` from block `first` of `strip` on, and asks for as many blocks again.
+#[inline(always)]
+fn unpack<S: Simd, U: Unpack>(s: S, strip: &[u8], first: usize, unpacked: &mut [u8]) {
+    let (stored_bytes, unpacked_bytes) = (S::LANES * U::STORED_BYTES, S::LANES * U::Unpacked::BYTES);
+    let (panel_bytes, distance) =
+        (strip.len() / PANELS, unpacked.len() / (PANELS * unpacked_bytes) * stored_bytes);
+    // After a panel comes the same panel of the next strip.
+    let skip = if first * stored_bytes + distance < panel_bytes { 0 } else { (PANELS - 1) * panel_bytes };
+    s.vectorize(
+        #[inline(always)]
+        || {
+            for (index, panel) in strip.chunks(panel_bytes).enumerate() {
+                let stored = panel[first * stored_bytes..].chunks_exact(stored_bytes);
+                for (block, unpacked) in stored.zip(unpacked.chunks_exact_mut(PANELS * unpacked_bytes)) {
+                    for line in 0..stored_bytes.div_ceil(64) {
+                        s.prefetch(block, distance + skip + 64 * line);
+                    }
+                    U::unpack(s, block, &mut unpacked[index * unpacked_bytes..][..unpacked_bytes]);
+                }
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn add_whole_tile<S: Simd, K: Kernel>(s: S, tile: Tile<'_, K::Input>, products: &mut [f32]) {
+    if const { K::Input::TILE == 6 } {
+        add_strip::<S, K, true, 6>(s, tile, products);
+    } else {
+        add_strip::<S, K, true, 4>(s, tile, products);
+    }
+}
+
+fn add_any_tile<S: Simd, K: Kernel>(s: S, tile: Tile<'_, K::Input>, products: &mut [f32]) {
+    if const { S::NATIVE } {
+        match tile.tokens {
+            1 => add_tile::<S, K, true, PANELS, 1>(s, tile, products),
+            2 => add_strip::<S, K, true, 2>(s, tile, products),
+            3 => add_strip::<S, K, true, 3>(s, tile, products),
+            _ => add_strip::<S, K, true, 4>(s, tile, products),
+        }
+    } else {
+        for (first_token, products) in products.chunks_mut(strip_rows::<S>()).enumerate() {
+            add_tile::<S, K, true, PANELS, 1>(s, Tile { first_token, ..tile }, products);
         }
     }
 }
@@ -134,8 +216,8 @@ fn add_tile<S: Simd, K: Kernel, const UNPACKED: bool, const V: usize, const T: u
     s.vectorize(
         #[inline(always)]
         move || {
-            // Whole tiles have a constant stride, which frees registers and bounds checks.
-            let tile = if UNPACKED { Tile { tokens: T, first_token: 0, ..tile } } else { tile };
+            // These tiles have a constant stride, which frees registers and bounds checks.
+            let tile = if UNPACKED && S::NATIVE { Tile { tokens: T, first_token: 0, ..tile } } else { tile };
             let products = &mut products[tile.first_panel * S::LANES..][..((T - 1) * PANELS + V) * S::LANES];
             let mut sums = [[s.splat(0.0); V]; T];
             for (t, sums) in sums.iter_mut().enumerate() {

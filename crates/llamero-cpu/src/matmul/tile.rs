@@ -84,4 +84,13 @@ impl<I: Input, const V: usize> Blocks<'_, I, V> {
             }
         }
     }
+
+    /// [`Blocks::prefetch`] beside unpacked weights, for an `index` that is not a constant: all parts are one size.
+    #[inline(always)]
+    pub fn prefetch_inputs<S: Simd>(&self, s: S, index: usize, parts: usize) {
+        let bytes = size_of_val(self.inputs).div_ceil(parts);
+        for line in 0..bytes.div_ceil(64) {
+            s.prefetch(self.inputs, self.ahead + index * bytes + 64 * line);
+        }
+    }
 }

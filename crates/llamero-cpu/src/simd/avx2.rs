@@ -4,7 +4,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Simd, intrinsics, spread_pattern};
+use super::{Simd, intrinsics, repeat_pattern, spread_pattern};
 
 /// Proof that the processor has AVX2, FMA and F16C.
 #[derive(Clone, Copy)]
@@ -93,9 +93,13 @@ impl Simd for Avx2 {
         fn to_float(vector: __m256i) -> __m256 { _mm256_cvtepi32_ps(vector) }
         fn bits(vector: __m256) -> __m256i { _mm256_castps_si256(vector) }
         fn float_of_bits(vector: __m256i) -> __m256 { _mm256_castsi256_ps(vector) }
+        fn widen_f16(vector: __m256i) -> __m256 {
+            _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(vector), _mm256_extracti128_si256::<1>(vector)))
+        }
 
         fn splat_word(word: i32) -> __m256i { _mm256_set1_epi32(word) }
         fn load_words(bytes: &[u8]) -> __m256i { _mm256_loadu_si256(bytes[..32].as_ptr().cast()) }
+        fn load_bytes(bytes: &[u8]) -> __m256i { _mm256_cvtepu8_epi32(_mm_loadu_si64(bytes[..8].as_ptr())) }
         fn store_words(vector: __m256i, bytes: &mut [u8]) { _mm256_storeu_si256(bytes[..32].as_mut_ptr().cast(), vector) }
         fn store_narrowed(vector: __m256i, bytes: &mut [u8]) {
             let halves = _mm_packs_epi32(_mm256_castsi256_si128(vector), _mm256_extracti128_si256::<1>(vector));
@@ -111,6 +115,15 @@ impl Simd for Avx2 {
         }
         fn add_words(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi32(a, b) }
         fn max_words(a: __m256i, b: __m256i) -> __m256i { _mm256_max_epi32(a, b) }
+        fn add_halves(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi16(a, b) }
+        fn mul_halves(a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi16(a, b) }
+        fn lookup_bytes(table: &[u8; 16], indices: __m256i) -> __m256i {
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), indices)
+        }
+        fn repeat_byte(vector: __m256i, byte: usize) -> __m256i {
+            let [a, b, c, d] = repeat_pattern(byte);
+            _mm256_shuffle_epi8(vector, _mm256_setr_epi32(a, b, c, d, a, b, c, d))
+        }
         fn spread_bytes(vector: __m256i, low: usize, high: usize) -> __m256i {
             let [a, b, c, d] = spread_pattern(low, high);
             _mm256_srai_epi16::<8>(_mm256_shuffle_epi8(vector, _mm256_setr_epi32(a, b, c, d, a, b, c, d)))
@@ -120,6 +133,14 @@ impl Simd for Avx2 {
             keep_in_order(_mm256_add_epi16(sums, _mm256_maddubs_epi16(codes, values)))
         }
         fn dot_halves(a: __m256i, b: __m256i) -> __m256i { _mm256_madd_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn gather<const N: usize>(self, table: &[u32; N], indices: __m256i) -> __m256i {
+        const { assert!(N.is_power_of_two() && N <= 1 << 30) };
+        let indices = self.and(indices, self.splat_word(N as i32 - 1));
+        // SAFETY: `self` exists only if the processor has the instruction, and every index is below `N`.
+        unsafe { _mm256_i32gather_epi32::<4>(table.as_ptr().cast(), indices) }
     }
 
     #[inline(always)]

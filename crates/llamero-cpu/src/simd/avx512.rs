@@ -4,7 +4,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Avx2, Simd, intrinsics, spread_pattern};
+use super::{Avx2, Simd, intrinsics, repeat_pattern, spread_pattern};
 
 /// Proof that the processor has AVX-512 F, BW, DQ and VL.
 #[derive(Clone, Copy)]
@@ -72,9 +72,11 @@ impl Simd for Avx512 {
         fn to_float(vector: __m512i) -> __m512 { _mm512_cvtepi32_ps(vector) }
         fn bits(vector: __m512) -> __m512i { _mm512_castps_si512(vector) }
         fn float_of_bits(vector: __m512i) -> __m512 { _mm512_castsi512_ps(vector) }
+        fn widen_f16(vector: __m512i) -> __m512 { _mm512_cvtph_ps(_mm512_cvtepi32_epi16(vector)) }
 
         fn splat_word(word: i32) -> __m512i { _mm512_set1_epi32(word) }
         fn load_words(bytes: &[u8]) -> __m512i { _mm512_loadu_si512(bytes[..64].as_ptr().cast()) }
+        fn load_bytes(bytes: &[u8]) -> __m512i { _mm512_cvtepu8_epi32(_mm_loadu_si128(bytes[..16].as_ptr().cast())) }
         fn store_words(vector: __m512i, bytes: &mut [u8]) { _mm512_storeu_si512(bytes[..64].as_mut_ptr().cast(), vector) }
         fn store_narrowed(vector: __m512i, bytes: &mut [u8]) {
             _mm_storeu_si128(bytes[..16].as_mut_ptr().cast(), _mm512_cvtsepi32_epi8(vector))
@@ -89,6 +91,15 @@ impl Simd for Avx512 {
         }
         fn add_words(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi32(a, b) }
         fn max_words(a: __m512i, b: __m512i) -> __m512i { _mm512_max_epi32(a, b) }
+        fn add_halves(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi16(a, b) }
+        fn mul_halves(a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi16(a, b) }
+        fn lookup_bytes(table: &[u8; 16], indices: __m512i) -> __m512i {
+            _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), indices)
+        }
+        fn repeat_byte(vector: __m512i, byte: usize) -> __m512i {
+            let [a, b, c, d] = repeat_pattern(byte);
+            _mm512_shuffle_epi8(vector, _mm512_broadcast_i32x4(_mm_setr_epi32(a, b, c, d)))
+        }
         fn spread_bytes(vector: __m512i, low: usize, high: usize) -> __m512i {
             let [a, b, c, d] = spread_pattern(low, high);
             _mm512_srai_epi16::<8>(_mm512_shuffle_epi8(vector, _mm512_broadcast_i32x4(_mm_setr_epi32(a, b, c, d))))
@@ -107,6 +118,14 @@ impl Simd for Avx512 {
                 (&source[row * source_stride + column..], &mut target[column * target_stride + row..]);
             self.0.transpose(source, source_stride, target, target_stride);
         }
+    }
+
+    #[inline(always)]
+    fn gather<const N: usize>(self, table: &[u32; N], indices: __m512i) -> __m512i {
+        const { assert!(N.is_power_of_two() && N <= 1 << 30) };
+        let indices = self.and(indices, self.splat_word(N as i32 - 1));
+        // SAFETY: `self` exists only if the processor has the instruction, and every index is below `N`.
+        unsafe { _mm512_i32gather_epi32::<4>(indices, table.as_ptr().cast()) }
     }
 
     #[inline(always)]

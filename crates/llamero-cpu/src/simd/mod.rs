@@ -60,9 +60,15 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn to_float(self, vector: Self::I) -> Self::F;
     fn bits(self, vector: Self::F) -> Self::I;
     fn float_of_bits(self, vector: Self::I) -> Self::F;
+    /// Reads each word, which is below 65,536, as the bits of an `f16`.
+    fn widen_f16(self, vector: Self::I) -> Self::F;
 
     fn splat_word(self, word: i32) -> Self::I;
     fn load_words(self, bytes: &[u8]) -> Self::I;
+    /// One unsigned byte into each word.
+    fn load_bytes(self, bytes: &[u8]) -> Self::I;
+    /// The entries of `table` that the low bits of the words name. `N` is a power of two.
+    fn gather<const N: usize>(self, table: &[u32; N], indices: Self::I) -> Self::I;
     fn store_words(self, vector: Self::I, bytes: &mut [u8]);
     /// Stores each word as one signed byte, saturating.
     fn store_narrowed(self, vector: Self::I, bytes: &mut [u8]);
@@ -74,6 +80,14 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn shift(self, vector: Self::I, bits: i32) -> Self::I;
     fn add_words(self, a: Self::I, b: Self::I) -> Self::I;
     fn max_words(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wraps.
+    fn add_halves(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wraps.
+    fn mul_halves(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Replaces each byte, which is below 16, by that entry of `table`.
+    fn lookup_bytes(self, table: &[u8; 16], indices: Self::I) -> Self::I;
+    /// Copies byte `byte` of each word into all four of its bytes.
+    fn repeat_byte(self, vector: Self::I, byte: usize) -> Self::I;
     /// Sign-extends bytes `low` and `high` of each word into its two halves.
     fn spread_bytes(self, vector: Self::I, low: usize, high: usize) -> Self::I;
 
@@ -129,4 +143,12 @@ fn spread_pattern(low: usize, high: usize) -> [i32; 4] {
     const ZERO: usize = 0x80;
     let first = (ZERO | low << 8 | ZERO << 16 | high << 24) as i32;
     [first, first + 0x0400_0400, first + 0x0800_0800, first + 0x0c00_0c00]
+}
+
+/// For [`Simd::repeat_byte`]: the byte shuffle, repeated every four words.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn repeat_pattern(byte: usize) -> [i32; 4] {
+    let first = byte as i32 * 0x0101_0101;
+    [first, first + 0x0404_0404, first + 0x0808_0808, first + 0x0c0c_0c0c]
 }

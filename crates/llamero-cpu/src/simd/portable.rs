@@ -22,6 +22,12 @@ macro_rules! lanewise {
 type F = [f32; LANES];
 type I = [i32; LANES];
 
+#[inline(always)]
+fn each_half(a: I, b: I, combine: impl Fn(i16, i16) -> i16) -> I {
+    let [a, b]: [[i16; 2 * LANES]; 2] = bytemuck::cast([a, b]);
+    bytemuck::cast::<[i16; 2 * LANES], I>(from_fn(|i| combine(a[i], b[i])))
+}
+
 impl Simd for Portable {
     const LANES: usize = LANES;
     const NATIVE: bool = false;
@@ -31,6 +37,11 @@ impl Simd for Portable {
     #[inline(never)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()
+    }
+
+    #[inline(always)]
+    fn gather<const N: usize>(self, table: &[u32; N], indices: I) -> I {
+        indices.map(|index| table[index as usize % N] as i32)
     }
 
     lanewise! {
@@ -65,9 +76,11 @@ impl Simd for Portable {
         fn to_float(vector: I) -> F { vector.map(|word| word as f32) }
         fn bits(vector: F) -> I { bytemuck::cast(vector) }
         fn float_of_bits(vector: I) -> F { bytemuck::cast(vector) }
+        fn widen_f16(vector: I) -> F { vector.map(|word| f16::from_bits(word as u16).to_f32()) }
 
         fn splat_word(word: i32) -> I { [word; LANES] }
         fn load_words(bytes: &[u8]) -> I { bytemuck::pod_read_unaligned(&bytes[..4 * LANES]) }
+        fn load_bytes(bytes: &[u8]) -> I { from_fn(|i| bytes[..LANES][i].into()) }
         fn store_words(vector: I, bytes: &mut [u8]) { bytes[..4 * LANES].copy_from_slice(bytemuck::bytes_of(&vector)) }
         fn store_narrowed(vector: I, bytes: &mut [u8]) {
             bytes[..LANES].copy_from_slice(&vector.map(|word| word.clamp(-128, 127) as u8))
@@ -81,6 +94,12 @@ impl Simd for Portable {
         }
         fn add_words(a: I, b: I) -> I { from_fn(|i| a[i].wrapping_add(b[i])) }
         fn max_words(a: I, b: I) -> I { from_fn(|i| a[i].max(b[i])) }
+        fn add_halves(a: I, b: I) -> I { each_half(a, b, i16::wrapping_add) }
+        fn mul_halves(a: I, b: I) -> I { each_half(a, b, i16::wrapping_mul) }
+        fn lookup_bytes(table: &[u8; 16], indices: I) -> I {
+            bytemuck::cast(bytemuck::cast::<I, [u8; 4 * LANES]>(indices).map(|index| table[usize::from(index & 15)]))
+        }
+        fn repeat_byte(vector: I, byte: usize) -> I { vector.map(|word| i32::from_le_bytes([(word >> (8 * byte)) as u8; 4])) }
         fn spread_bytes(vector: I, low: usize, high: usize) -> I {
             vector.map(|word| bytemuck::cast([low, high].map(|byte| i16::from((word >> (8 * byte)) as i8))))
         }

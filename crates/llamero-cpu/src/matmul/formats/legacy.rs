@@ -1,0 +1,72 @@
+//! The types of 32 evenly spaced codes.
+
+use super::{bits, nibbles, splat_byte};
+use crate::matmul::input::Narrow;
+use crate::matmul::integer::{Format, ONES};
+use crate::matmul::shape::{Nibbles, Single, WithMins};
+use crate::simd::Simd;
+
+pub struct Q4_0;
+
+impl Format for Q4_0 {
+    type Shape = Single<8>;
+    const BYTES: usize = 18;
+
+    #[inline(always)]
+    fn codes<S: Simd>(s: S, block: &[u8], _: usize, step: usize) -> S::I {
+        nibbles(s, block, 2, step)
+    }
+}
+
+pub struct Q4_1;
+
+impl Format for Q4_1 {
+    type Shape = WithMins<Narrow, 8, 1>;
+    const BYTES: usize = 20;
+
+    #[inline(always)]
+    fn codes<S: Simd>(s: S, block: &[u8], _: usize, step: usize) -> S::I {
+        nibbles(s, block, 4, step)
+    }
+}
+
+pub struct Q5_0;
+
+impl Format for Q5_0 {
+    type Shape = Single<16>;
+    const BYTES: usize = 22;
+
+    #[inline(always)]
+    fn codes<S: Simd>(s: S, block: &[u8], _: usize, step: usize) -> S::I {
+        s.or(nibbles(s, block, 6, step), bits(s, block, 2, step, 1, 4))
+    }
+}
+
+pub struct Q5_1;
+
+impl Format for Q5_1 {
+    type Shape = WithMins<Narrow, 4, 1>;
+    const BYTES: usize = 24;
+
+    #[inline(always)]
+    fn codes<S: Simd>(s: S, block: &[u8], run: usize, step: usize) -> S::I {
+        s.or(nibbles(s, block, 8, 4 * run + step), bits(s, block, 4, 4 * run + step, 1, 4))
+    }
+}
+
+pub struct Q8_0;
+
+impl Format for Q8_0 {
+    type Shape = Nibbles<Narrow, 8>;
+    const BYTES: usize = 34;
+
+    #[inline(always)]
+    fn codes<S: Simd>(s: S, block: &[u8], run: usize, step: usize) -> S::I {
+        s.xor(bits(s, block, 2 + 4 * step, 4 * run, 4, 0), splat_byte(s, [0, 8][run]))
+    }
+
+    #[inline(always)]
+    fn scale<S: Simd>(s: S, _: &[u8], run: usize) -> S::I {
+        s.splat_word(ONES << (4 * run))
+    }
+}

@@ -1,0 +1,78 @@
+//! What the conformance suite cannot see of quantized matmuls: equal bits on every route, and scales of every size.
+
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use llamero_cpu::{Cpu, CpuOptions, Isa};
+use llamero_tensor::conformance::random_blocks;
+use llamero_tensor::{Buffer, DType, Graph, Scheduler, Tensor};
+
+fn cpu(isa: Isa, threads: usize, keep_packed: bool) -> Arc<Cpu> {
+    Arc::new(Cpu::new(CpuOptions { threads, isa: Some(isa), keep_packed }).unwrap())
+}
+
+fn weight(cpu: &Cpu, dtype: DType, width: usize, bytes: &[u8]) -> Tensor {
+    Tensor::weight(cpu, dtype, &[width, bytes.len() / dtype.row_bytes(width).unwrap()], bytes.to_vec())
+        .unwrap()
+}
+
+fn multiply(cpu: &Arc<Cpu>, matrix: &Tensor, tokens: &[f32]) -> Vec<f32> {
+    let shape = [matrix.shape()[0], tokens.len() / matrix.shape()[0]];
+    let x = Tensor::in_buffer(&Buffer::from_vec(tokens.to_vec()), 0, DType::F32, &shape).unwrap();
+    let product = matrix.matmul(&x).unwrap();
+    Scheduler::new([cpu.clone() as _]).compute(&Graph::new([&product]).unwrap()).unwrap();
+    product.to_f32().unwrap()
+}
+
+#[test]
+fn bits_depend_on_neither_batch_nor_threads_nor_vector_width() {
+    // More than one stretch of unpacked blocks, and more than one strip.
+    const WIDTH: usize = 1280;
+    const ROWS: usize = 70;
+    let mut rng = fastrand::Rng::with_seed(1);
+    let tokens: Vec<_> = (0..WIDTH * 19).map(|_| rng.f32() - 0.5).collect();
+    for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_quantized()) {
+        let bytes = random_blocks(&mut rng, dtype, WIDTH * ROWS, 4.0).unwrap();
+        let (mut native, mut portable) = (None, None);
+        for isa in Isa::available() {
+            for (threads, keep_packed, batches) in [(1, true, &[1, 2, 3, 4, 5, 14][..]), (3, false, &[19])] {
+                let cpu = cpu(isa, threads, keep_packed);
+                let matrix = weight(&cpu, dtype, WIDTH, &bytes);
+                for batch in batches {
+                    let products = tokens.chunks(WIDTH * batch).flat_map(|x| multiply(&cpu, &matrix, x));
+                    let bits: Vec<_> = products.map(f32::to_bits).collect();
+                    let first = if isa == Isa::Portable { &mut portable } else { &mut native };
+                    assert!(*first.get_or_insert(bits.clone()) == bits, "{dtype}, {isa}, batches of {batch}");
+                }
+            }
+        }
+    }
+}
+
+/// A token that is 127 in one place and zero elsewhere reads a column of the matrix, and nothing is rounded.
+#[test]
+fn every_eight_bit_scale_is_read_exactly() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for (dtype, scales) in [(DType::MXFP4, 1), (DType::NVFP4, 4)] {
+        let (width, mut bytes) = (dtype.block_len(), vec![0; 256 * dtype.block_bytes()]);
+        rng.fill(&mut bytes);
+        for (row, block) in bytes.chunks_mut(dtype.block_bytes()).enumerate() {
+            (0..scales).for_each(|group| block[group] = (row + 50 * group) as u8);
+        }
+        let mut weights = vec![0.0; 256 * width];
+        dtype.decode(&bytes, &mut weights).unwrap();
+        let expected: Vec<_> =
+            (0..weights.len()).map(|i| 127.0 * weights[i % 256 * width + i / 256]).collect();
+        let tokens: Vec<_> =
+            (0..width * width).map(|i| if i / width == i % width { 127.0 } else { 0.0 }).collect();
+        for isa in Isa::available() {
+            let cpu = cpu(isa, 1, true);
+            let matrix = weight(&cpu, dtype, width, &bytes);
+            for batch in [1, width] {
+                let products = tokens.chunks(width * batch).flat_map(|x| multiply(&cpu, &matrix, x));
+                assert!(products.eq(expected.iter().copied()), "{dtype}, {isa}, batches of {batch}");
+            }
+        }
+    }
+}
