@@ -10,9 +10,7 @@ use llamero_tensor::{
 use crate::Isa;
 use crate::isa::with_simd;
 use crate::matmul::Matrix;
-use crate::pool::Pool;
 use crate::program::{self, Workers};
-use crate::scratch::Scratch;
 
 const MAX_THREADS: usize = 1024;
 
@@ -44,7 +42,7 @@ impl Cpu {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let isa = Isa::choose(isa)?;
-        let workers = Workers { pool: Pool::new(threads)?, shared: Scratch::default() };
+        let workers = Workers::new(threads)?;
         let device = Device::new("CPU", format!("{isa}, {threads} threads"), DeviceKind::Cpu);
         Ok(Self { device, isa, keep_packed, workers: Arc::new(Mutex::new(workers)) })
     }
@@ -70,7 +68,7 @@ impl Backend for Cpu {
 
     fn reads_in_place(&self, node: &Node, input: usize, buffer: &Buffer) -> bool {
         let as_matrix = |matrix: &Matrix| {
-            matches!(node.op, Op::MatMul | Op::GetRows)
+            matches!(node.op, Op::MatMul | Op::RoutedMatMul | Op::GetRows)
                 && input == 0
                 && matrix.serves(self.isa, &node.inputs[0].layout)
         };
@@ -91,7 +89,8 @@ impl Backend for Cpu {
     }
 
     fn fuse(&self, nodes: &[Node]) -> usize {
-        fusion::matmuls(nodes).map_or(1, |group| group.node_count())
+        let group = fusion::matmuls(nodes).or_else(|| fusion::routed(nodes)).map(|group| group.node_count());
+        group.or_else(|| fusion::scan(nodes).map(|scan| scan.node_count())).unwrap_or(1)
     }
 
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>> {

@@ -5,6 +5,10 @@ use llamero_tensor::{DType, Result};
 use crate::simd::Simd;
 
 pub(crate) fn decode<S: Simd>(s: S, dtype: DType, bytes: &[u8], values: &mut [f32]) -> Result<()> {
+    if dtype == DType::F32 {
+        bytemuck::cast_slice_mut(values).copy_from_slice(bytes);
+        return Ok(());
+    }
     let whole =
         if matches!(dtype, DType::F16 | DType::BF16) { values.len() / S::LANES * S::LANES } else { 0 };
     let ((bytes, last_bytes), (values, last_values)) =

@@ -14,6 +14,7 @@ mod matmul;
 mod ops;
 mod pool;
 mod program;
+mod recurrent;
 mod scratch;
 mod simd;
 

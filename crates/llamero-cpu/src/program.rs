@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use llamero_tensor::backend::{Bindings, Node, Program};
 use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result, fusion};
 
-use crate::arena::{Binder, Buffers, StepId};
+use crate::arena::{Binder, Buffers, Routes, Runs, StepId};
 use crate::matmul::{self, Matrix};
 use crate::pool::Pool;
+use crate::recurrent::Scan;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::{attention, ops};
@@ -16,9 +17,16 @@ use crate::{attention, ops};
 pub(crate) struct Workers {
     pub pool: Pool,
     pub shared: Scratch,
+    pub routes: Routes,
+    pub runs: Runs,
 }
 
 impl Workers {
+    pub fn new(threads: usize) -> Result<Self> {
+        let pool = Pool::new(threads)?;
+        Ok(Self { pool, shared: Scratch::default(), routes: Routes::default(), runs: Runs::default() })
+    }
+
     pub fn lock(workers: &Mutex<Self>) -> MutexGuard<'_, Self> {
         workers.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -26,6 +34,8 @@ impl Workers {
 
 enum Kernel {
     MatMul(matmul::Phase),
+    Routed(matmul::Routed),
+    Scan(Scan),
     /// `GetRows` on a packed matrix.
     Lookup(Buffer),
     Single(Op),
@@ -50,17 +60,20 @@ pub(crate) fn compile<S: Simd>(
 }
 
 fn bind(step: &[Node], binder: &mut Binder<'_>) -> Result<(Kernel, StepId)> {
-    match (fusion::matmuls(step), step) {
-        (Some(group), _) if group.node_count() == step.len() => {
-            matmul::Phase::bind(&group, binder).map(|(phase, operands)| (Kernel::MatMul(phase), operands))
+    let is_whole = |group: &fusion::Group<'_>| group.node_count() == step.len();
+    if let Some(group) = fusion::matmuls(step).filter(is_whole) {
+        matmul::Phase::bind(&group, binder).map(|(phase, operands)| (Kernel::MatMul(phase), operands))
+    } else if let Some(group) = fusion::routed(step).filter(is_whole) {
+        matmul::Routed::bind(&group, binder).map(|(routed, operands)| (Kernel::Routed(routed), operands))
+    } else if let Some(scan) = fusion::scan(step).filter(|scan| scan.node_count() == step.len()) {
+        Scan::bind(&scan, binder).map(|(scan, operands)| (Kernel::Scan(scan), operands))
+    } else if let [node] = step {
+        match node.inputs.first().and_then(|table| Matrix::behind(table, binder.bindings)) {
+            Some(matrix) => Ok((Kernel::Lookup(matrix), binder.step(&node.inputs[1..], &[node.output])?)),
+            None => Ok((Kernel::Single(node.op), binder.step(&node.inputs, &[node.output])?)),
         }
-        (None, [node]) => {
-            match node.inputs.first().and_then(|table| Matrix::behind(table, binder.bindings)) {
-                Some(matrix) => Ok((Kernel::Lookup(matrix), binder.step(&node.inputs[1..], &[node.output])?)),
-                None => Ok((Kernel::Single(node.op), binder.step(&node.inputs, &[node.output])?)),
-            }
-        }
-        _ => Err(Error::new(ErrorKind::Invalid, "the CPU was given a step that it did not fuse")),
+    } else {
+        Err(Error::new(ErrorKind::Invalid, "the CPU was given a step that it did not fuse"))
     }
 }
 
@@ -72,9 +85,11 @@ impl<S: Simd> Program for Steps<S> {
             let frame = &mut arena.open(*operands);
             match kernel {
                 Kernel::MatMul(phase) => phase.run(s, frame, workers)?,
+                Kernel::Routed(routed) => routed.run(s, frame, workers)?,
+                Kernel::Scan(scan) => scan.run(s, frame, workers)?,
                 Kernel::Lookup(matrix) => ops::lookup(s, matrix.memory()?, frame, &mut workers.pool)?,
-                Kernel::Single(Op::PagedAttention { scale, .. }) => {
-                    attention::run(s, *scale, frame, workers)?
+                Kernel::Single(Op::PagedAttention { scale, window }) => {
+                    attention::run(s, *scale, *window, frame, workers)?
                 }
                 Kernel::Single(op) => ops::run(s, *op, frame, &mut workers.pool)?,
             }

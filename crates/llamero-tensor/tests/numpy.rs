@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use llamero_tensor::{
-    Backend, Buffer, DType, Graph, PageTable, Pooling, Reduction, Reference, Result, RopeStyle, Scheduler,
-    Sliding, SortOrder, Tensor, Unary,
+    Backend, Buffer, DType, DeltaInputs, Graph, PageTable, Pooling, Reduction, Reference, Result, RopeStyle,
+    Scheduler, Scoring, Sliding, SlotTable, SortOrder, Tensor, Unary,
 };
 
 /// The array of this name in the fixture.
@@ -162,6 +162,43 @@ fn rotation_and_attention() {
     let table =
         PageTable { positions: array("paged_positions"), starts: array("starts"), pages: array("pages") };
     check("paged_attention", queries.paged_attention(&keys, &values, &table, 0.5));
+}
+
+#[test]
+fn attention_windows_and_sinks() {
+    let [queries, keys, values] = ["near_queries", "near_keys", "near_values"].map(array);
+    let [positions, starts, pages] = ["near_positions", "near_starts", "near_pages"].map(array);
+    let (table, mut scoring) = (PageTable { positions, starts, pages }, Scoring::from(0.5));
+    scoring.window = Some(6);
+    check("windowed", queries.paged_attention(&keys, &values, &table, scoring.clone()));
+    scoring.sinks = Some(array("sinks"));
+    check("windowed_with_sinks", queries.paged_attention(&keys, &values, &table, scoring));
+}
+
+#[test]
+fn experts() {
+    let [experts, scores, choices] = ["experts", "expert_scores", "choices"].map(array);
+    check("choices", scores.top_k(2));
+    check("routed_shared", experts.routed_matmul(&array("shared_input"), &choices));
+    check("routed_separate", experts.routed_matmul(&array("separate_inputs"), &choices));
+    check("blend", array("separate_inputs").blend(&scores, &choices));
+}
+
+#[test]
+fn recurrent_layers() -> Result<()> {
+    let slots = SlotTable { sources: array("sources"), targets: array("slot_targets") };
+    let (outputs, history) =
+        array("conv_input").causal_conv(&array("conv_kernel"), &array("history"), &slots)?;
+    check("causal_conv", Ok(outputs));
+    check("kept_history", Ok(history));
+
+    let [queries, keys, values, decays, rates] =
+        ["delta_queries", "delta_keys", "delta_values", "decays", "rates"].map(array);
+    let (outputs, memory) =
+        array("memory").delta_rule(&DeltaInputs { queries, keys, values, decays, rates }, &slots)?;
+    check("delta_rule", Ok(outputs));
+    check("kept_memory", Ok(memory));
+    Ok(())
 }
 
 #[test]

@@ -230,6 +230,6 @@ impl Block<'_> {
     }
 }
 
-fn misaligned() -> Error {
+pub(super) fn misaligned() -> Error {
     Error::new(ErrorKind::Invalid, "an f32 result is not aligned in memory")
 }

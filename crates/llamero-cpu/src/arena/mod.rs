@@ -6,6 +6,9 @@
 
 mod bytes;
 mod fill;
+mod parts;
+mod routes;
+mod scan;
 mod source;
 mod target;
 
@@ -16,6 +19,9 @@ use llamero_tensor::backend::{Bindings, HostBytes, HostMemory, Layout, Operand};
 use llamero_tensor::{Buffer, Error, ErrorKind, Result};
 
 pub(crate) use fill::Grid;
+pub(crate) use parts::OnceParts;
+pub(crate) use routes::{Patch, Routes};
+pub(crate) use scan::{Runs, Scanned};
 pub(crate) use source::Source;
 use target::Target;
 

@@ -23,9 +23,19 @@ impl<'a> Source<'a> {
     /// A row that has no gaps, as values of its own type.
     #[inline]
     pub fn row<T: bytemuck::Pod>(&self, index: [usize; 3]) -> Result<&'a [T]> {
+        self.cast(self.row_bytes(index))
+    }
+
+    /// All the values of a contiguous input.
+    pub fn all<T: bytemuck::Pod>(&self) -> Result<&'a [T]> {
+        self.cast(self.bytes)
+    }
+
+    #[inline]
+    fn cast<T: bytemuck::Pod>(&self, bytes: &'a [u8]) -> Result<&'a [T]> {
         let misaligned =
             |_| Error::new(ErrorKind::Invalid, format_args!("{} is not aligned in memory", self.layout));
-        bytemuck::try_cast_slice(self.row_bytes(index)).map_err(misaligned)
+        bytemuck::try_cast_slice(bytes).map_err(misaligned)
     }
 
     /// As many values as `spare` holds, from column `first` of a row on: borrowed if possible, else converted into it.

@@ -24,10 +24,20 @@ unsafe impl Sync for Target<'_> {}
 impl<'a> Target<'a> {
     /// # Safety
     /// Nothing else touches these bytes while the slice lives.
+    #[inline]
     pub unsafe fn bytes(&self, offset: usize, len: usize) -> &'a mut [u8] {
         assert!(offset <= self.len && len <= self.len - offset, "a write leaves its operand");
         // SAFETY: the bytes are inside a buffer locked for writing and overlap no input; the caller has them alone.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(offset), len) }
+    }
+
+    /// # Safety
+    /// Nothing writes these bytes while the slice lives.
+    #[inline]
+    pub unsafe fn peek(&self, offset: usize, len: usize) -> &'a [u8] {
+        assert!(offset <= self.len && len <= self.len - offset, "a read leaves its operand");
+        // SAFETY: the bytes are inside a locked buffer, and the caller promises that they do not change.
+        unsafe { std::slice::from_raw_parts(self.start.add(offset), len) }
     }
 
     /// Part of a row, if it is aligned `f32` without gaps.

@@ -3,7 +3,8 @@
 //! A sequence is cut into spans at fixed positions. Each span yields a partial result for each query, and these are
 //! merged in order. A task can take one span, which spreads a single token over many threads, or all of them, which
 //! needs no shared memory; the bits are the same. All the queries that share a key-value head go together, so state is
-//! read once for each of those, not once for each query head.
+//! read once for each of those, not once for each query head. A window only hides positions, and whole spans and pages
+//! that it hides are skipped.
 
 mod product;
 mod span;
@@ -24,8 +25,10 @@ const TASK_QUERIES: usize = 96;
 /// Neighbouring tokens of one sequence.
 struct Run<'a> {
     tokens: Range<usize>,
-    /// As many as its furthest token needs.
+    /// The sequence's list. Only the pages that hold `seen` are valid.
     pages: &'a [i32],
+    /// The positions that any of its tokens attends to.
+    seen: Range<usize>,
 }
 
 struct Job<'a> {
@@ -34,19 +37,29 @@ struct Job<'a> {
     values: Source<'a>,
     positions: &'a [i32],
     scale: f32,
+    /// The most positions that a token attends to.
+    window: usize,
     /// Query heads for each key-value head.
     group: usize,
 }
 
-pub(crate) fn run<S: Simd>(s: S, scale: f32, frame: &mut Frame<'_>, workers: &mut Workers) -> Result<()> {
+pub(crate) fn run<S: Simd>(
+    s: S,
+    scale: f32,
+    window: Option<usize>,
+    frame: &mut Frame<'_>,
+    workers: &mut Workers,
+) -> Result<()> {
     let (queries, keys, values) = (frame.input(0)?, frame.input(1)?, frame.input(2)?);
     let ([_, cells, kv_heads, _], positions) = (keys.layout.shape, frame.input(3)?.row([0; 3])?);
-    let job = Job { queries, keys, values, positions, scale, group: queries.layout.shape[1] / kv_heads };
+    let (window, group) = (window.unwrap_or(usize::MAX), queries.layout.shape[1] / kv_heads);
+    let job = Job { queries, keys, values, positions, scale, window, group };
+    let sinks = (frame.input_count() > 6).then(|| frame.input(6)?.row::<f32>([0; 3])).transpose()?;
     let (starts, pages) = (frame.input(4)?.row([0; 3])?, frame.input(5)?.row([0; 3])?);
-    let runs = cut_runs(positions, starts, pages, cells / PAGE_TOKENS, (TASK_QUERIES / job.group).max(1))?;
+    let runs = job.cut_runs(starts, pages, cells / PAGE_TOKENS)?;
 
-    let Workers { pool, shared } = workers;
-    let spans = runs.iter().map(Run::spans).max().unwrap_or(1);
+    let Workers { pool, shared, .. } = workers;
+    let spans = runs.iter().map(|run| run.spans().len()).max().unwrap_or(1);
     let most_queries = runs.iter().map(|run| run.tokens.len()).max().unwrap_or(1) * job.group;
     let partial_len = Partial::len(most_queries, values.layout.shape[0]);
     let by_span = spans > 1 && pool.threads() > 1 && runs.len() * kv_heads < 4 * pool.threads();
@@ -54,8 +67,8 @@ pub(crate) fn run<S: Simd>(s: S, scale: f32, frame: &mut Frame<'_>, workers: &mu
     if by_span {
         let partials = shared.get(runs.len() * kv_heads * spans * partial_len)?;
         pool.run_on_chunks(partials, partial_len, |task, partial, scratch| {
-            let (run, head, span) = (&runs[task / spans / kv_heads], task / spans % kv_heads, task % spans);
-            if span < run.spans() {
+            let (run, head) = (&runs[task / spans / kv_heads], task / spans % kv_heads);
+            if let Some(span) = run.spans().nth(task % spans) {
                 let (mut workspace, ..) = Workspace::new(scratch, &job, run, head)?;
                 workspace.attend(s, job.head(run, head), span, &mut job.partial(run, partial))?;
             }
@@ -67,61 +80,66 @@ pub(crate) fn run<S: Simd>(s: S, scale: f32, frame: &mut Frame<'_>, workers: &mu
     frame.fill_blocks(pool, runs.iter().map(|run| run.tokens.clone()), job.group, |block, scratch| {
         let (run, head) = (&runs[block.run], block.group);
         let (mut workspace, total, next) = Workspace::new(scratch, &job, run, head)?;
-        for span in 0..run.spans() {
-            let into = if span == 0 { &mut *total } else { &mut *next };
+        for (index, span) in run.spans().enumerate() {
+            let into = if index == 0 { &mut *total } else { &mut *next };
             if by_span {
                 into.copy_from_slice(
-                    &stored[((block.run * kv_heads + head) * spans + span) * partial_len..][..into.len()],
+                    &stored[((block.run * kv_heads + head) * spans + index) * partial_len..][..into.len()],
                 );
             } else {
                 workspace.attend(s, job.head(run, head), span, &mut job.partial(run, into))?;
             }
-            if span > 0 {
+            if index > 0 {
                 job.partial(run, total).merge(s, &job.partial(run, next));
             }
         }
         let total = job.partial(run, total);
-        block.for_each_row(|query, output| total.finish(s, query, output))
+        let sink = |query: usize| sinks.map(|sinks| sinks[head * group + query % group]);
+        block.for_each_row(|query, output| total.finish(s, query, sink(query), output))
     })
 }
 
 impl Run<'_> {
-    fn spans(&self) -> usize {
-        self.pages.len().div_ceil(SPAN_TOKENS / PAGE_TOKENS)
+    fn spans(&self) -> Range<usize> {
+        self.seen.start / SPAN_TOKENS..self.seen.end.div_ceil(SPAN_TOKENS)
     }
 }
 
 impl<'a> Job<'a> {
     fn head(&self, run: &Run<'a>, index: usize) -> Head<'a> {
         let positions = &self.positions[run.tokens.clone()];
-        Head { keys: self.keys, values: self.values, index, pages: run.pages, positions, group: self.group }
+        let Self { keys, values, window, group, .. } = *self;
+        Head { keys, values, index, pages: run.pages, positions, window, group }
     }
 
     fn partial<'b>(&self, run: &Run<'_>, memory: &'b mut [f32]) -> Partial<'b> {
         Partial::over(memory, run.tokens.len() * self.group, self.values.layout.shape[0])
     }
-}
 
-/// Cuts the batch into runs of at most `limit` tokens, and checks every index that they will follow.
-fn cut_runs<'a>(
-    positions: &[i32],
-    starts: &[i32],
-    lists: &'a [i32],
-    page_count: usize,
-    limit: usize,
-) -> Result<Vec<Run<'a>>> {
-    let (mut runs, mut first) = (Vec::new(), 0);
-    for starts in starts.chunk_by(PartialEq::eq).flat_map(|sequence| sequence.chunks(limit)) {
-        let tokens = first..first + starts.len();
-        first = tokens.end;
-        let list = &lists[checked_index(starts[0], lists.len(), "page list start")?..];
-        let mut furthest = 0;
-        for &position in &positions[tokens.clone()] {
-            furthest = checked_index(position, list.len() * PAGE_TOKENS, "position")?.max(furthest);
+    /// Cuts the batch into runs that each fit a task, and checks every index that they will follow.
+    fn cut_runs(&self, starts: &[i32], lists: &'a [i32], page_count: usize) -> Result<Vec<Run<'a>>> {
+        let (mut runs, limit) = (Vec::<Run<'a>>::new(), (TASK_QUERIES / self.group).max(1));
+        for (token, (&start, &position)) in starts.iter().zip(self.positions).enumerate() {
+            let pages = &lists[checked_index(start, lists.len(), "page list start")?..];
+            let end = checked_index(position, pages.len() * PAGE_TOKENS, "position")? + 1;
+            let seen = end.saturating_sub(self.window)..end;
+            // The pages between two windows that do not meet may be gone.
+            let continues = |run: &&mut Run<'_>| {
+                let meet = seen.start <= run.seen.end && run.seen.start <= seen.end;
+                starts[run.tokens.start] == start && run.tokens.len() < limit && meet
+            };
+            match runs.last_mut().filter(continues) {
+                Some(run) => {
+                    run.tokens.end += 1;
+                    run.seen = run.seen.start.min(seen.start)..run.seen.end.max(seen.end);
+                }
+                None => runs.push(Run { tokens: token..token + 1, pages, seen }),
+            }
         }
-        let pages = &list[..=furthest / PAGE_TOKENS];
-        pages.iter().try_for_each(|&page| checked_index(page, page_count, "page").map(drop))?;
-        runs.push(Run { tokens, pages });
+        for run in &runs {
+            let pages = &run.pages[span::pages_of(&run.seen)];
+            pages.iter().try_for_each(|&page| checked_index(page, page_count, "page").map(drop))?;
+        }
+        Ok(runs)
     }
-    Ok(runs)
 }

@@ -1,5 +1,7 @@
 //! Some queries against one span of one key-value head.
 
+use std::ops::Range;
+
 use llamero_tensor::{PAGE_TOKENS, Result};
 
 use super::product::{COLUMNS, Rows, add_product};
@@ -19,7 +21,26 @@ pub(super) struct Head<'a> {
     pub index: usize,
     pub pages: &'a [i32],
     pub positions: &'a [i32],
+    pub window: usize,
     pub group: usize,
+}
+
+impl Head<'_> {
+    /// The keys that a token sees of the span that starts at `first`, counted from there.
+    fn visible(&self, token: usize, first: usize) -> Range<usize> {
+        let end = self.positions[token] as usize + 1;
+        within(&(end.saturating_sub(self.window)..end), first, SPAN_TOKENS)
+    }
+}
+
+/// The part of `range` that lies in the `len` places from `first` on, counted from there.
+fn within(range: &Range<usize>, first: usize, len: usize) -> Range<usize> {
+    range.start.saturating_sub(first).min(len)..range.end.saturating_sub(first).min(len)
+}
+
+/// The pages that hold these positions.
+pub(super) fn pages_of(positions: &Range<usize>) -> Range<usize> {
+    positions.start / PAGE_TOKENS..positions.end.div_ceil(PAGE_TOKENS)
 }
 
 /// For each query, a softmax that is not yet normalized.
@@ -49,7 +70,11 @@ impl<'a> Partial<'a> {
         for ((mix, next_mix), ([max, sum], &[next_max, next_sum])) in
             mixes.zip(self.statistics.iter_mut().zip(&*next.statistics))
         {
-            if next_sum != 0.0 {
+            if *sum == 0.0 {
+                // The window starts later, and in another batch this span would be the first.
+                (*max, *sum) = (next_max, next_sum);
+                mix.copy_from_slice(next_mix);
+            } else if next_sum != 0.0 {
                 let top = max.max(next_max);
                 let (old, new) = ((*max - top).exp(), (next_max - top).exp());
                 (*max, *sum) = (top, *sum * old + next_sum * new);
@@ -61,8 +86,9 @@ impl<'a> Partial<'a> {
         }
     }
 
-    pub fn finish<S: Simd>(&self, s: S, query: usize, output: &mut [f32]) {
-        let (mix, scale) = (&self.mixes[query * self.stride..], self.statistics[query][1].recip());
+    pub fn finish<S: Simd>(&self, s: S, query: usize, sink: Option<f32>, output: &mut [f32]) {
+        let (mix, [max, sum]) = (&self.mixes[query * self.stride..], self.statistics[query]);
+        let scale = sink.map_or(sum, |sink| sum + (sink - max).exp()).recip();
         s.vectorize(
             #[inline(always)]
             || output.iter_mut().zip(mix).for_each(|(output, mix)| *output = mix * scale),
@@ -117,21 +143,27 @@ impl<'a> Workspace<'a> {
         partial: &mut Partial<'_>,
     ) -> Result<()> {
         let first = span * SPAN_TOKENS;
-        let pages = &head.pages[first / PAGE_TOKENS..];
-        let pages = &pages[..pages.len().min(SPAN_TOKENS / PAGE_TOKENS)];
-        // How many of the span's keys each token sees.
-        let visible =
-            |token: usize| (head.positions[token] as usize + 1).saturating_sub(first).min(SPAN_TOKENS);
+        let (pages, visible) = (&head.pages[first / PAGE_TOKENS..], |token| head.visible(token, first));
         let (tokens, queries, width) =
             (head.positions.len(), partial.statistics.len(), head.keys.layout.shape[0]);
-        let (fewest, most) =
-            (0..tokens).map(visible).fold((SPAN_TOKENS, 0), |(low, high), n| (low.min(n), high.max(n)));
-        let filled = |page: usize| (most - page * PAGE_TOKENS).min(PAGE_TOKENS);
+        // What any token sees, and what all of them do.
+        let (mut any, mut all) = (Range { start: SPAN_TOKENS, end: 0 }, 0..SPAN_TOKENS);
+        for seen in (0..tokens).map(visible) {
+            all = all.start.max(seen.start)..all.end.min(seen.end);
+            if !seen.is_empty() {
+                any = any.start.min(seen.start)..any.end.max(seen.end);
+            }
+        }
+        let used = pages_of(&any);
+        let in_page = |cells: &Range<usize>, page: usize| within(cells, page * PAGE_TOKENS, PAGE_TOKENS);
 
-        for index in 0..pages.len() {
-            let next = pages.get(index + 1).map_or((head.values, pages[0]), |&page| (head.keys, page));
-            prefetch_page(s, next.0, head.index, next.1);
-            let stride = load_page(s, head.keys, head.index, pages[index], filled(index), self.page)?;
+        for index in used.clone() {
+            match index + 1 {
+                next if next < used.end => prefetch_page(s, head.keys, head.index, pages[next]),
+                _ => prefetch_page(s, head.values, head.index, pages[used.start]),
+            }
+            let stride =
+                load_page(s, head.keys, head.index, pages[index], in_page(&any, index).end, self.page)?;
             transpose_page(s, self.page, stride, self.transposed);
             let (queries_in, keys) = (
                 Rows { values: self.queries, stride: width },
@@ -145,28 +177,33 @@ impl<'a> Workspace<'a> {
         }
 
         partial.mixes.fill(0.0);
-        for index in 0..pages.len() {
-            if let Some(&next) = pages.get(index + 1) {
-                prefetch_page(s, head.values, head.index, next);
+        for index in used.clone() {
+            if index + 1 < used.end {
+                prefetch_page(s, head.values, head.index, pages[index + 1]);
             }
-            let stride = load_page(s, head.values, head.index, pages[index], filled(index), self.page)?;
-            // What all tokens see goes in one product and the rest token by token: a hidden value must not even be
-            // multiplied by zero, since it could be anything.
-            let in_page = |visible: usize| visible.saturating_sub(index * PAGE_TOKENS).min(PAGE_TOKENS);
-            let common = in_page(fewest);
-            let by_token =
-                (0..tokens).map(|token| (token * head.group, head.group, common..in_page(visible(token))));
-            let by_token = by_token.take(if common < PAGE_TOKENS { tokens } else { 0 });
-            for (query, count, cells) in
-                std::iter::once((0, queries, 0..common)).chain(by_token).filter(|part| !part.2.is_empty())
-            {
-                let weights = &self.scores[query * SPAN_TOKENS + index * PAGE_TOKENS + cells.start..];
-                let (weights, values) = (
-                    Rows { values: weights, stride: SPAN_TOKENS },
-                    Rows { values: &self.page[cells.start * stride..], stride },
-                );
-                let mixes = Rows { values: &mut partial.mixes[query * stride..], stride };
-                add_product::<S, true>(s, weights, values, mixes, [count, cells.len(), stride]);
+            let stride =
+                load_page(s, head.values, head.index, pages[index], in_page(&any, index).end, self.page)?;
+            let mut mix = |query: usize, count: usize, cells: Range<usize>| {
+                if !cells.is_empty() {
+                    let weights = &self.scores[query * SPAN_TOKENS + index * PAGE_TOKENS + cells.start..];
+                    let (weights, values) = (
+                        Rows { values: weights, stride: SPAN_TOKENS },
+                        Rows { values: &self.page[cells.start * stride..], stride },
+                    );
+                    let mixes = Rows { values: &mut partial.mixes[query * stride..], stride };
+                    add_product::<S, true>(s, weights, values, mixes, [count, cells.len(), stride]);
+                }
+            };
+            // What all tokens see goes in one product, and what lies before and after it token by token: a hidden
+            // value must not even be multiplied by zero, since it could be anything.
+            let common = Some(in_page(&all, index)).filter(|cells| !cells.is_empty()).unwrap_or(0..0);
+            for token in 0..if common.start > 0 { tokens } else { 0 } {
+                mix(token * head.group, head.group, in_page(&visible(token), index).start..common.start);
+            }
+            mix(0, queries, common.clone());
+            for token in 0..if common.end < PAGE_TOKENS { tokens } else { 0 } {
+                let own = in_page(&visible(token), index);
+                mix(token * head.group, head.group, own.start.max(common.end)..own.end);
             }
         }
         Ok(())
@@ -225,10 +262,15 @@ fn transpose_page<S: Simd>(s: S, page: &[f32], stride: usize, transposed: &mut [
     );
 }
 
-/// Turns the first `visible` scores into weights relative to the largest. Returns that and the weights' sum.
-fn exponentiate<S: Simd>(s: S, scores: &mut [f32], visible: usize) -> [f32; 2] {
-    let scores = &mut scores[..visible.next_multiple_of(32)];
-    scores[visible..].fill(f32::NEG_INFINITY);
+/// Turns the `visible` scores into weights relative to the largest. Returns that and the weights' sum.
+fn exponentiate<S: Simd>(s: S, scores: &mut [f32], visible: Range<usize>) -> [f32; 2] {
+    if visible.is_empty() {
+        return [f32::NEG_INFINITY, 0.0];
+    }
+    let padded = visible.start / 32 * 32..visible.end.next_multiple_of(32);
+    scores[padded.start..visible.start].fill(f32::NEG_INFINITY);
+    scores[visible.end..padded.end].fill(f32::NEG_INFINITY);
+    let scores = &mut scores[padded];
     s.vectorize(
         #[inline(always)]
         || {

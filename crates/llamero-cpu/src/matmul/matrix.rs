@@ -5,32 +5,35 @@ use std::sync::{Arc, LazyLock, Once, OnceLock};
 
 use llamero_tensor::backend::{Bindings, Layout, Operand, Region, try_vec};
 use llamero_tensor::{Buffer, BufferType, Error, ErrorKind, Result, SharedBytes};
-use memmap2::MmapMut;
 
 use super::{fields, pack_strip, strip_rows};
+use crate::Isa;
+use crate::arena::OnceParts;
 use crate::pool::Pool;
 use crate::simd::Simd;
-use crate::{Isa, scratch};
 
 /// Source pages are released this often while packing, so that no matrix is in memory twice.
 const RELEASE_BYTES: usize = 2 << 20;
 
+/// This many rows would be mostly padding once packed, and are more often a convolution's taps than a matrix.
+const FEW_ROWS: usize = 4;
+
 static PACKED: LazyLock<Arc<dyn BufferType>> = LazyLock::new(|| Arc::new(Packed));
 
-/// An immutable matrix. One from a mapped file is packed when it is first multiplied, so that a table which is only
-/// looked up in stays on disk.
+/// An immutable matrix, or one for each expert: its planes. A plane from a mapped file is packed when it is first
+/// multiplied, so that a table which is only looked up in stays on disk, and so does an expert that is never chosen.
 pub(crate) struct Matrix {
     layout: Layout,
     isa: Isa,
     lanes: usize,
     file: Option<SharedBytes>,
-    /// `None` inside means that there was no memory for it.
-    packed: OnceLock<Option<MmapMut>>,
+    /// The strips of each plane. `None` inside means that there was no memory for them.
+    packed: OnceLock<Option<OnceParts>>,
 }
 
 impl Matrix {
     pub fn can_hold(layout: &Layout) -> bool {
-        layout.dims().len() == 2 && fields(layout.dtype).is_some()
+        layout.shape[1] > FEW_ROWS && layout.shape[3] == 1 && fields(layout.dtype).is_some()
     }
 
     pub fn load<S: Simd>(
@@ -42,7 +45,11 @@ impl Matrix {
     ) -> Result<Buffer> {
         let (file, packed) = match bytes.is_mapped() {
             true => (Some(bytes), OnceLock::new()),
-            false => (None, OnceLock::from(Some(pack(s, layout, &bytes, pool)?))),
+            false => {
+                let packed = reserve::<S>(layout)?;
+                pack(s, layout, &bytes, &packed, pool, layout.shape[2], |plane| plane)?;
+                (None, OnceLock::from(Some(packed)))
+            }
         };
         let matrix = Self { layout: *layout, isa, lanes: S::LANES, file, packed };
         Ok(Buffer::from_memory(PACKED.clone(), Box::new(matrix), layout.byte_len(), false))
@@ -67,58 +74,89 @@ impl Matrix {
         &self.layout
     }
 
-    /// Packs the matrix if that has not been tried yet.
-    pub(super) fn make_resident<S: Simd>(&self, s: S, pool: &mut Pool) {
+    /// Packs those of the `count` planes that `plane` names which are not packed yet.
+    pub(super) fn make_resident<S: Simd>(
+        &self,
+        s: S,
+        pool: &mut Pool,
+        count: usize,
+        plane: impl Fn(usize) -> usize + Sync,
+    ) -> Result<()> {
         static WARNING: Once = Once::new();
-        self.packed.get_or_init(|| {
-            let warn = |error: &Error| {
-                WARNING.call_once(|| {
-                    tracing::warn!("{error}; some weights will be read from their file, slowly")
-                })
-            };
-            pack(s, &self.layout, self.file.as_ref()?, pool).inspect_err(warn).ok()
-        });
+        let warn = |error: &Error| {
+            WARNING.call_once(|| tracing::warn!("{error}; some weights will be read from their file, slowly"))
+        };
+        match (&self.file, self.packed.get_or_init(|| reserve::<S>(&self.layout).inspect_err(warn).ok())) {
+            (Some(file), Some(packed)) => pack(s, &self.layout, file, packed, pool, count, plane),
+            _ => Ok(()),
+        }
     }
 
-    /// All the strips, or else the matrix as it is stored.
-    pub(super) fn strips(&self) -> Result<&[u8], &[u8]> {
+    /// The strips of a plane, or else the whole matrix as it is stored.
+    pub(super) fn strips(&self, plane: usize) -> Result<&[u8], &[u8]> {
         self.packed
             .get()
-            .and_then(|packed| packed.as_deref())
+            .and_then(|packed| packed.as_ref()?.get(plane))
             .ok_or_else(|| self.file.as_deref().unwrap_or_default())
     }
 
     /// Copies out a row as it was stored.
-    pub fn copy_row(&self, row: usize, bytes: &mut [u8]) {
-        match (self.strips(), fields(self.layout.dtype)) {
+    pub fn copy_row(&self, plane: usize, row: usize, bytes: &mut [u8]) {
+        match (self.strips(plane), fields(self.layout.dtype)) {
             (Ok(panels), Some(fields)) => {
                 let lane = row % self.lanes;
                 fields.unpack_row(self.lanes, &panels[(row - lane) * bytes.len()..], lane, bytes);
             }
             (Err(stored) | Ok(stored), _) => {
-                bytes.copy_from_slice(&stored[row * bytes.len()..][..bytes.len()])
+                bytes.copy_from_slice(&stored[self.layout.row_offset([row, plane, 0])..][..bytes.len()])
             }
         }
     }
 }
 
-fn pack<S: Simd>(_: S, layout: &Layout, stored: &SharedBytes, pool: &mut Pool) -> Result<MmapMut> {
-    let strip_bytes = strip_rows::<S>() * layout.row_bytes();
-    let task_bytes = RELEASE_BYTES.min(stored.len() / pool.threads()).max(1).next_multiple_of(strip_bytes);
-    let mut packed = scratch::allocate(stored.len().next_multiple_of(strip_bytes))?;
-    pool.run_on_chunks(&mut packed, task_bytes, |task, strips, _| {
-        let Some(part) = stored.slice(task * task_bytes..stored.len().min((task + 1) * task_bytes)) else {
-            return Ok(());
-        };
-        for (rows, strip) in part.chunks(strip_bytes).zip(strips.chunks_mut(strip_bytes)) {
-            pack_strip::<S>(layout.dtype, rows.chunks(layout.row_bytes()), strip);
+fn reserve<S: Simd>(layout: &Layout) -> Result<OnceParts> {
+    OnceParts::new(layout.shape[2], layout.shape[1].next_multiple_of(strip_rows::<S>()) * layout.row_bytes())
+}
+
+/// See [`Matrix::make_resident`].
+fn pack<S: Simd>(
+    _: S,
+    layout: &Layout,
+    stored: &SharedBytes,
+    packed: &OnceParts,
+    pool: &mut Pool,
+    count: usize,
+    plane: impl Fn(usize) -> usize + Sync,
+) -> Result<()> {
+    if (0..count).all(|index| packed.get(plane(index)).is_some()) {
+        return Ok(());
+    }
+    let (strip_bytes, plane_bytes) = (strip_rows::<S>() * layout.row_bytes(), layout.strides[2]);
+    let pack_from = |plane: usize, first: usize, strips: &mut [u8]| {
+        let start = plane * plane_bytes;
+        if let Some(part) = stored.slice(start + first..start + plane_bytes.min(first + strips.len())) {
+            for (rows, strip) in part.chunks(strip_bytes).zip(strips.chunks_mut(strip_bytes)) {
+                pack_strip::<S>(layout.dtype, rows.chunks(layout.row_bytes()), strip);
+            }
+            part.release();
         }
-        part.release();
         Ok(())
-    })?;
+    };
+    if count > 1 && plane_bytes <= RELEASE_BYTES {
+        pool.run(count, |index, _| packed.fill(plane(index), |strips| pack_from(plane(index), 0, strips)))?;
+    } else {
+        let task_bytes = RELEASE_BYTES.min(plane_bytes / pool.threads()).max(1).next_multiple_of(strip_bytes);
+        for plane in (0..count).map(plane) {
+            packed.fill(plane, |strips| {
+                pool.run_on_chunks(strips, task_bytes, |task, strips, _| {
+                    pack_from(plane, task * task_bytes, strips)
+                })
+            })?;
+        }
+    }
     // Reading one part maps the pages around it again.
     stored.release();
-    Ok(packed)
+    Ok(())
 }
 
 /// The buffer type of a [`Matrix`]. It can be read, but neither allocated nor written.
@@ -153,7 +191,8 @@ impl BufferType for Packed {
             let mut row = try_vec(matrix.layout.row_bytes())?;
             for (mut from, to) in region.span.ranges() {
                 while !from.is_empty() {
-                    matrix.copy_row(from.start / row.len(), &mut row);
+                    let (index, rows) = (from.start / row.len(), matrix.layout.shape[1]);
+                    matrix.copy_row(index / rows, index % rows, &mut row);
                     let part = &row[from.start % row.len()..];
                     let len = part.len().min(from.len());
                     host[to.end - from.len()..][..len].copy_from_slice(&part[..len]);

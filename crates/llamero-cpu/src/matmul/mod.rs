@@ -7,8 +7,10 @@
 //! - `input`: activations as the kernels read them.
 //! - `tile`, `integer`, `shape`, `formats`, `unpacked`, `float`: the innermost loops.
 //! - `strip`: one strip times many tokens.
-//! - `phase`: whole matrices on the pool, with the ops fused around them.
+//! - `weights`, `activations`: the two sides of a step.
+//! - `phase`, `routed`: whole matrices and experts on the pool, with the ops fused around them.
 
+mod activations;
 mod float;
 mod formats;
 mod input;
@@ -16,13 +18,16 @@ mod integer;
 mod matrix;
 mod pack;
 mod phase;
+mod routed;
 mod shape;
 mod strip;
 mod tile;
 mod unpacked;
+mod weights;
 
 pub(crate) use matrix::Matrix;
 pub(crate) use phase::Phase;
+pub(crate) use routed::Routed;
 
 use crate::simd::Simd;
 use float::Float;

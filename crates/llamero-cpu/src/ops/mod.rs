@@ -1,6 +1,7 @@
-//! The ops other than matmul and attention.
+//! The ops other than matmul, attention and recurrent layers.
 
 mod arrange;
+mod blend;
 mod elementwise;
 mod functions;
 mod norm;
@@ -37,6 +38,7 @@ pub(crate) fn run<S: Simd>(s: S, op: Op, frame: &mut Frame<'_>, pool: &mut Pool)
         Op::Argsort(order) => reduce::argsort(s, order, frame, pool),
         Op::Unfold { size, sliding } => window::unfold(s, size, sliding, frame, pool),
         Op::Pool { pooling, size, sliding } => window::pooling(s, pooling, size, sliding, frame, pool),
+        Op::Blend => blend::blend(s, frame, pool),
         Op::GetRows => rows::get(s, frame, pool),
         Op::SetRows => rows::set(s, frame, pool),
         Op::RopeTable { magnitude } => rope::table(s, magnitude, frame, pool),

@@ -30,12 +30,23 @@ pub(super) fn argsort<S: Simd>(s: S, order: SortOrder, frame: &mut Frame<'_>, po
             output.copy_from_slice(&(first as i32).to_le_bytes());
             return Ok(());
         }
-        // With its index in the low half no two keys are equal, so an unstable sort keeps ties in order.
-        let keys = scratch.get::<u64>(row.len())?;
         let flip = if order == SortOrder::Descending { u32::MAX } else { 0 };
-        for (index, (key, &x)) in keys.iter_mut().zip(row).enumerate() {
-            *key = u64::from(rank(x) ^ flip) << 32 | index as u64;
+        let [ranks, keys] = scratch.floats([row.len(), 2 * row.len()])?;
+        let (ranks, keys) = (bytemuck::cast_slice_mut(ranks), bytemuck::cast_slice_mut::<_, u64>(keys));
+        let bound = s.vectorize(
+            #[inline(always)]
+            || {
+                ranks.iter_mut().zip(row).for_each(|(ranked, &x)| *ranked = rank(x) ^ flip);
+                bound_of_lowest(ranks, count)
+            },
+        );
+        // With its index in the low half no two keys are equal, so an unstable sort keeps ties in order.
+        let mut candidates = 0;
+        for (index, &rank) in ranks.iter().enumerate() {
+            keys[candidates] = u64::from(rank) << 32 | index as u64;
+            candidates += usize::from(rank <= bound);
         }
+        let keys = &mut keys[..candidates];
         if count < keys.len() {
             keys.select_nth_unstable(count);
         }
@@ -47,7 +58,19 @@ pub(super) fn argsort<S: Simd>(s: S, order: SortOrder, frame: &mut Frame<'_>, po
     })
 }
 
+/// A rank that at least `count` of `ranks` do not exceed. Of 256 in no order, about 9 pass the bound for the lowest 8.
+#[inline(always)]
+fn bound_of_lowest(ranks: &[u32], count: usize) -> u32 {
+    // Each of these is another value's rank.
+    let mut lowest = [u32::MAX; 32];
+    for ranks in ranks.as_chunks::<32>().0 {
+        lowest.iter_mut().zip(ranks).for_each(|(lowest, &rank)| *lowest = rank.min(*lowest));
+    }
+    if count <= lowest.len() { *lowest.select_nth_unstable(count - 1).1 } else { u32::MAX }
+}
+
 /// An integer that orders as `x` does, with both zeros equal and NaN above all.
+#[inline(always)]
 fn rank(x: f32) -> u32 {
     const ZERO: u32 = 1 << 31;
     match x.abs().to_bits() {

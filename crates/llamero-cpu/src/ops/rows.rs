@@ -33,10 +33,10 @@ pub(super) fn get<S: Simd>(s: S, frame: &mut Frame<'_>, pool: &mut Pool) -> Resu
 
 /// [`get`] from a packed matrix, so that a tied embedding is in memory only once.
 pub(crate) fn lookup<S: Simd>(s: S, matrix: &Matrix, frame: &mut Frame<'_>, pool: &mut Pool) -> Result<()> {
-    let (indices, layout) = (frame.input(0)?.row([0; 3])?, matrix.layout());
-    frame.fill_rows(s, pool, layout.shape[0], |[n, ..], output, scratch| {
+    let (indices, layout) = (frame.input(0)?, matrix.layout());
+    frame.fill_rows(s, pool, layout.shape[0], |[n, plane, _], output, scratch| {
         let bytes = scratch.get(layout.row_bytes())?;
-        matrix.copy_row(checked_index(indices[n], layout.shape[1], "row")?, bytes);
+        matrix.copy_row(plane, checked_index(indices.row([plane, 0, 0])?[n], layout.shape[1], "row")?, bytes);
         convert::decode(s, layout.dtype, bytes, output)
     })
 }

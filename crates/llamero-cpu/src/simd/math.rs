@@ -133,13 +133,16 @@ pub(crate) fn long_sum_squares<S: Simd>(s: S, values: &[f32]) -> f64 {
 
 pub(crate) fn sum<S: Simd>(s: S, values: &[f32]) -> f64 {
     let block_sum = |block| {
-        fold(
-            s,
-            block,
-            0.0,
+        s.vectorize(
             #[inline(always)]
-            |a, b| s.add(a, b),
-            |a, b| a + b,
+            || {
+                sum_with(
+                    s,
+                    block,
+                    #[inline(always)]
+                    |x, sum| s.add(x, sum),
+                )
+            },
         )
     };
     values.chunks(SUM_BLOCK).map(block_sum).map(f64::from).sum()

@@ -9,6 +9,7 @@ mod buffers;
 mod mock;
 mod random_batches;
 mod random_graphs;
+mod recurrent;
 mod scheduler;
 mod support;
 mod threads;
