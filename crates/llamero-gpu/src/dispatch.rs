@@ -22,8 +22,13 @@ pub(crate) enum Template {
     Store,
     RopeTable,
     GetRows,
-    RmsNorm,
+    Norm,
     Elementwise,
+    Rank,
+    Route,
+    Blend,
+    Convolve,
+    Delta,
 }
 
 /// One variant of a kernel: everything that its source is generated from.
@@ -48,12 +53,12 @@ pub(crate) struct Slot {
     pub written: bool,
     /// Dimensions that it is indexed along, rows included.
     pub rank: usize,
-    /// Every block starts at a multiple of this: 2, 4 or 16. Loads are as wide as that allows.
+    /// Every block starts at a multiple of this: 1, 2, 4 or 16. Loads are as wide as that allows.
     pub alignment: u32,
 }
 
 /// A tensor on a device.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct View {
     pub buffer: Buffer,
     /// Counted from the start of the buffer.
@@ -67,6 +72,11 @@ impl View {
         layout.offset += range.start * layout.strides[dim];
         layout.shape[dim] = range.len();
         Self { buffer: self.buffer.clone(), layout }
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        let (own, others) = (self.layout.extent(), other.layout.extent());
+        self.buffer == other.buffer && own.start < others.end && others.start < own.end
     }
 
     /// The same tensor with dimensions 1 and 2 swapped.
@@ -174,15 +184,27 @@ impl Dispatch {
     }
 }
 
-/// The largest of 2, 4 and 16 that every row starts at a multiple of, and every block if the type has blocks.
+/// The largest of 1, 2, 4 and 16 that every row starts at a multiple of, and every block if the type has blocks.
 pub(crate) fn alignment(layout: &Layout) -> u32 {
     let strides = (1..4).filter(|&dim| layout.shape[dim] > 1).map(|dim| layout.strides[dim]);
     let block = layout.dtype.is_quantized().then(|| layout.dtype.block_bytes());
     match strides.chain(block).fold(layout.offset | 16, |bits, bytes| bits | bytes).trailing_zeros() {
         4 => 16,
         2 | 3 => 4,
-        _ => 2,
+        1 => 2,
+        _ => 1,
     }
+}
+
+/// Whether `next` already ran among `dispatches`, and nothing has since written to what it reads or writes.
+pub(crate) fn is_repeated(dispatches: &[Dispatch], next: &Dispatch) -> bool {
+    let disturbs = |dispatch: &&Dispatch| {
+        let mut slots = dispatch.views.iter().zip(&dispatch.kernel.slots);
+        slots.any(|(view, slot)| slot.written && next.views.iter().any(|other| view.overlaps(other)))
+    };
+    dispatches.iter().rfind(disturbs).is_some_and(|last| {
+        (&last.kernel, &last.views, &last.arguments) == (&next.kernel, &next.views, &next.arguments)
+    })
 }
 
 /// Puts a barrier before each dispatch that touches what an unfinished one writes, or writes what it reads.

@@ -1,13 +1,16 @@
 //! The Vulkan back end on the first device that the loader offers.
 #![cfg(test)]
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use llamero_gpu::Features;
 use llamero_gpu::vulkan::{DeviceInfo, Options, Vulkan, devices};
+use llamero_tensor::backend::{Bindings, Layout, Node, Program};
 use llamero_tensor::{
-    Backend, Buffer, Context, DType, ErrorKind, Graph, PageTable, Reference, Result, RopeStyle, Scheduler,
-    Tensor, Transfer, conformance, copy_n, get_n, set_n,
+    Backend, Buffer, BufferType, Context, DType, Device, ErrorKind, Graph, Op, PageTable, Reference, Result,
+    RopeStyle, Scheduler, Scoring, SharedBytes, SlotTable, Tensor, Transfer, Unary, conformance, copy_n,
+    get_n, set_n,
 };
 
 fn open_with(options: &Options, change: impl FnOnce(&mut DeviceInfo)) -> Arc<dyn Backend> {
@@ -21,42 +24,78 @@ fn open() -> Arc<dyn Backend> {
     open_with(&Options::default(), |_| ())
 }
 
-fn assert_conforms(backend: Arc<dyn Backend>) {
-    let report = conformance::run(backend);
-    println!("{report}\nunsupported: {:?}", report.unsupported);
-    assert!(report.failed.is_empty());
-    let model_ops = [
-        "matmul",
-        "attention f16 64",
-        "attention q8_0",
-        "rope Adjacent",
-        "rope Halves",
-        "rms_norm 576",
-        "swiglu",
-        "projections",
-        "gate and up",
-        "feed-forward",
-    ];
-    let stores = ["f32", "f16", "bf16", "q8_0", "q4_0"].map(|dtype| format!("set_rows {dtype}"));
-    for name in &report.unsupported {
-        let is_lookup = name.starts_with("get_rows") && name.ends_with("weight");
-        assert!(
-            !model_ops.iter().any(|op| name.starts_with(op)) && !stores.contains(name) && !is_lookup,
-            "{name} is unsupported"
-        );
+/// One type for each way of reading and decoding. lavapipe takes seconds to compile the products of each, so the other
+/// types have tests of their own. Their decoders are still checked along with these, through `get_rows`.
+const COMMON_TYPES: [DType; 9] = {
+    use DType::*;
+    [F32, F16, BF16, Q4_0, Q8_0, Q4K, Q6K, MXFP4, IQ2XS]
+};
+
+/// A back end that takes only the products of rare types, or only everything else.
+struct Part {
+    whole: Arc<dyn Backend>,
+    is_rare: bool,
+}
+
+impl Backend for Part {
+    fn device(&self) -> &Device {
+        self.whole.device()
     }
+    fn buffer_type(&self) -> Arc<dyn BufferType> {
+        self.whole.buffer_type()
+    }
+    fn supports(&self, node: &Node) -> bool {
+        let is_product = matches!(node.op, Op::MatMul | Op::RoutedMatMul);
+        let is_rare = is_product && !COMMON_TYPES.contains(&node.inputs[0].layout.dtype);
+        is_rare == self.is_rare && self.whole.supports(node)
+    }
+    fn load_weight(&self, layout: &Layout, bytes: SharedBytes) -> Result<Buffer> {
+        self.whole.load_weight(layout, bytes)
+    }
+    fn fuse(&self, nodes: &[Node]) -> usize {
+        self.whole.fuse(nodes)
+    }
+    fn rounds_to_half(&self, node: &Node) -> bool {
+        self.whole.rounds_to_half(node)
+    }
+    fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>> {
+        self.whole.compile(steps, bindings)
+    }
+}
+
+/// Which cases must be supported is checked without a device, among the tests of lowering.
+fn assert_conforms(whole: Arc<dyn Backend>, is_rare: bool) {
+    let report = conformance::run(Arc::new(Part { whole, is_rare }));
+    println!("{report}");
+    assert!(report.failed.is_empty() && report.passed > 250);
+}
+
+fn open_without_features() -> Arc<dyn Backend> {
+    open_with(&Options::default(), |info| info.features = Features::default())
 }
 
 #[test]
 #[ignore = "needs a Vulkan device"]
 fn conforms_with_every_feature_of_the_device() {
-    assert_conforms(open());
+    assert_conforms(open(), false);
 }
 
 #[test]
 #[ignore = "needs a Vulkan device"]
 fn conforms_with_no_feature() {
-    assert_conforms(open_with(&Options::default(), |info| info.features = Features::default()));
+    assert_conforms(open_without_features(), false);
+}
+
+#[test]
+#[ignore = "needs a Vulkan device"]
+fn rare_types_conform_with_every_feature_of_the_device() {
+    assert_conforms(open(), true);
+}
+
+#[test]
+#[ignore = "needs a Vulkan device"]
+fn rare_types_conform_with_no_feature() {
+    assert_conforms(open_without_features(), true);
 }
 
 fn filled(
@@ -108,11 +147,99 @@ fn a_weight_beyond_the_largest_binding_and_allocation_is_used_in_slices() {
     for (dtype, tokens) in [(DType::Q6K, 1), (DType::Q4_0, 20), (DType::F16, 3)] {
         let tied = |backend: &dyn Backend| {
             let table = filled(backend, dtype, &[256, 2500], wave)?;
-            let ids: Vec<i32> = (0..tokens).map(|token| 2499 - token * 130).collect();
-            let ids = Tensor::weight(backend, DType::I32, &[ids.len()], bytemuck::cast_slice(&ids).to_vec())?;
+            let ids = ints(backend, &[tokens], |token| 2499 - token * 130)?;
             table.matmul(&table.get_rows(&ids)?)
         };
         assert_close(&compute(tiny_device(), tied), &compute(Arc::new(Reference::new()), tied));
+    }
+}
+
+fn ints(backend: &dyn Backend, shape: &[usize], value: impl Fn(usize) -> usize) -> Result<Tensor> {
+    let values: Vec<_> = (0..shape.iter().product()).map(|at| value(at) as i32).collect();
+    Tensor::weight(backend, DType::I32, shape, bytemuck::cast_slice(&values).to_vec())
+}
+
+#[test]
+#[ignore = "needs a Vulkan device"]
+fn experts_beyond_the_largest_binding_and_allocation_are_used_in_slices() {
+    // Slices end inside experts. The last kind of expert is itself larger than a binding.
+    for (dtype, rows, experts, tokens) in
+        [(DType::MXFP4, 90, 30, 2), (DType::IQ2XS, 300, 13, 30), (DType::Q4_0, 700, 3, 30)]
+    {
+        let halves = |backend: &dyn Backend| {
+            let bytes = conformance::random_blocks(
+                &mut fastrand::Rng::with_seed(1),
+                dtype,
+                256 * rows * experts,
+                4.0,
+            )?;
+            assert!(bytes.len() > 256 << 10);
+            let stack = Tensor::weight(backend, dtype, &[256, rows, experts], bytes)?;
+            let x = filled(backend, DType::F32, &[256, 1, tokens], wave)?;
+            let choices = ints(backend, &[2, tokens], |at| experts - 1 - at * 7 % experts)?;
+            let [gate, up] =
+                [0..rows / 2, rows / 2..rows].map(|half| stack.slice(1, half)?.routed_matmul(&x, &choices));
+            gate?.gated(Unary::Silu, &up?)
+        };
+        assert_close(&compute(tiny_device(), halves), &compute(Arc::new(Reference::new()), halves));
+    }
+}
+
+#[test]
+#[ignore = "needs a Vulkan device"]
+fn activations_beyond_the_largest_binding_are_used_in_slices() {
+    let mixed = |backend: &dyn Backend| {
+        let (results, scores) = (
+            filled(backend, DType::F32, &[100, 3, 170], wave)?,
+            filled(backend, DType::F32, &[300, 170], wave)?,
+        );
+        let gain = filled(backend, DType::F32, &[100], wave)?;
+        results.rms_norm(Some(&gain), 1e-5)?.add(&gain)?.unary(Unary::Tanh)?.blend(&scores, &scores.top_k(3)?)
+    };
+    assert_close(&compute(tiny_device(), mixed), &compute(Arc::new(Reference::new()), mixed));
+}
+
+#[test]
+#[ignore = "needs a Vulkan device"]
+fn elementwise_ops_agree_as_the_epilogue_of_another_kernel() {
+    type Chain = fn(&dyn Backend, &dyn Fn(&[usize]) -> Result<Tensor>) -> Result<Tensor>;
+    // Each with the dispatches that it takes.
+    let chains: [(u64, Chain); 7] = [
+        (1, |_, new| new(&[70, 3, 2])?.layer_norm(1e-5)?.mul(&new(&[70])?)?.add(&new(&[7, 1, 2])?)),
+        (1, |_, new| {
+            new(&[70, 5])?.gated(Unary::Silu, &new(&[10, 7, 5])?.rms_norm(None, 1e-5)?.reshape(&[70, 5])?)
+        }),
+        (1, |_, new| {
+            new(&[9, 4])?
+                .sub(&new(&[9])?)?
+                .clamp(-0.5, 0.7)?
+                .gated(Unary::GeluQuick, &new(&[12, 4])?.slice(0, 1..10)?)
+        }),
+        (1, |backend, new| {
+            let blended = new(&[70, 2, 3])?.blend(&new(&[5, 3])?, &ints(backend, &[2, 3], |at| at % 5)?)?;
+            new(&[70, 3])?.add(&blended)?.mul(&new(&[1, 3])?)
+        }),
+        (1, |backend, new| {
+            let slots = ints(backend, &[9], |token| token / 7)?;
+            let slots = SlotTable { sources: slots.clone(), targets: slots };
+            new(&[70, 9])?.causal_conv(&new(&[70, 4])?, &new(&[70, 3, 2])?, &slots)?.0.unary(Unary::Silu)
+        }),
+        // The carried value cannot be subtracted, and a result that is read twice is stored.
+        (2, |_, new| new(&[9, 4])?.sub(&new(&[9, 4])?.unary(Unary::Tanh)?)),
+        (2, |_, new| new(&[9, 4])?.unary(Unary::Tanh).and_then(|twice| twice.scale(3.0)?.mul(&twice))),
+    ];
+    let backend = open();
+    for (dispatches, chain) in chains {
+        let build = |backend: &dyn Backend| {
+            let count = Cell::new(0);
+            chain(backend, &|shape| {
+                let step = count.replace(count.get() + 1) + 1;
+                filled(backend, DType::F32, shape, |at| wave(at * step + 1))
+            })
+        };
+        let before = backend.statistics().dispatches;
+        assert_close(&compute(backend.clone(), build), &compute(Arc::new(Reference::new()), build));
+        assert_eq!(backend.statistics().dispatches - before, dispatches);
     }
 }
 
@@ -122,13 +249,10 @@ fn rotating_storing_and_attending_agree_fused_and_sliced_by_head() {
     for (style, dtype, tokens) in [(RopeStyle::Adjacent, DType::F32, 1), (RopeStyle::Halves, DType::F32, 21)]
     {
         let attend = |backend: &dyn Backend| {
-            let ints = |values: Vec<i32>| {
-                Tensor::weight(backend, DType::I32, &[values.len()], bytemuck::cast_slice(&values).to_vec())
-            };
             let heads = |count, phase| {
                 filled(backend, DType::F32, &[32, count, tokens], |index| wave(index * 3 + phase))
             };
-            let positions = ints((200..200 + tokens as i32).collect())?;
+            let positions = ints(backend, &[tokens], |token| 200 + token)?;
             let table = positions
                 .rope_table(&filled(backend, DType::F32, &[12], |pair| 0.5f32.powi(pair as i32))?, 1.0)?;
             let state = [1, 2].map(|step| filled(backend, dtype, &[32, 256, 4], |index| wave(index * step)));
@@ -136,12 +260,11 @@ fn rotating_storing_and_attending_agree_fused_and_sliced_by_head() {
             let (q, k) = (q.rope(&table, style)?, k.rope(&table, style)?);
             let keys = keys?.set_rows(&k.permute([0, 2, 1, 3])?, &positions)?;
             let values = values?.set_rows(&v.permute([0, 2, 1, 3])?, &positions)?;
-            q.paged_attention(
-                &keys,
-                &values,
-                &PageTable { positions, starts: ints(vec![0; tokens])?, pages: ints((0..8).collect())? },
-                0.5,
-            )
+            let (starts, pages) = (ints(backend, &[tokens], |_| 0)?, ints(backend, &[8], |page| page)?);
+            let mut scoring = Scoring::from(0.5);
+            (scoring.window, scoring.sinks) =
+                (Some(150), Some(filled(backend, DType::F32, &[8], |head| head as f32)?));
+            q.paged_attention(&keys, &values, &PageTable { positions, starts, pages }, scoring)
         };
         let expected = compute(Arc::new(Reference::new()), attend);
         assert_close(&compute(open(), attend), &expected);

@@ -11,8 +11,9 @@ use crate::dispatch::{SUBMISSION_WORK, Template, View};
 const TILE_KEYS: usize = 64;
 /// Queries that share each load of a key or value.
 const TILE_QUERIES: usize = 16;
-/// Four values for each thread.
-const MAX_WIDTH: usize = 4 * TILE_KEYS;
+/// Four values for each thread. A wider head takes eight, and half as many queries.
+const NARROW_WIDTH: usize = 4 * TILE_KEYS;
+const MAX_WIDTH: usize = 2 * NARROW_WIDTH;
 /// Workgroups that keep a large GPU busy.
 const WANTED_GROUPS: usize = 512;
 const MAX_SPLITS: usize = 32;
@@ -29,29 +30,33 @@ pub(super) fn supports(capabilities: &Capabilities, node: &Node) -> bool {
 }
 
 impl Lowering<'_> {
-    pub(super) fn attention(&mut self, node: &Node, scale: f32) -> Result<()> {
+    pub(super) fn attention(&mut self, node: &Node, scale: f32, window: Option<usize>) -> Result<()> {
         let ([queries, keys, values, positions, starts, pages], output) =
             (self.inputs(node)?, self.view(&node.output)?);
         let ([key_width, cells, kv_heads, _], [value_width, heads, tokens, _]) =
             (keys.layout.shape, output.layout.shape);
+        let sinks = node.inputs.get(6).map(|sinks| self.view(sinks)).transpose()?;
+        let most_rows =
+            if key_width.max(value_width) > NARROW_WIDTH { TILE_QUERIES / 2 } else { TILE_QUERIES };
+        // The keys that a tile of neighbouring queries can see.
+        let seen = window.map_or(cells, |window| cells.min(window.saturating_add(TILE_QUERIES)));
         let group = heads / kv_heads;
         let most_heads = [&keys, &values]
             .map(|state| bindable_count(self.capabilities, &state.layout, 2))
             .into_iter()
             .fold(kv_heads, usize::min);
         // Lengths are data, so the worst case stands in for them.
-        let token_work = 2 * (key_width + value_width) * cells * most_heads * group;
+        let token_work = 2 * (key_width + value_width) * seen * most_heads * group;
         let most_tokens = (SUBMISSION_WORK as usize / token_work / TILE_QUERIES * TILE_QUERIES)
             .max(TILE_QUERIES)
             .min(MAX_GROUPS / group);
 
         for kv_range in pieces(0..kv_heads, most_heads) {
             for token_range in pieces(0..tokens, most_tokens) {
-                let part = |view: &View| {
-                    view.slice(1, kv_range.start * group..kv_range.end * group).slice(2, token_range.clone())
-                };
+                let head_range = kv_range.start * group..kv_range.end * group;
+                let part = |view: &View| view.slice(1, head_range.clone()).slice(2, token_range.clone());
                 let (output, query_count) = (part(&output), token_range.len() * group);
-                let rows = query_count.next_power_of_two().min(TILE_QUERIES);
+                let rows = query_count.next_power_of_two().min(most_rows);
                 let tiles = query_count.div_ceil(rows);
                 // A partial result is its values, its largest score and the sum of its weights.
                 let [_, heads, tokens, _] = output.layout.shape;
@@ -60,19 +65,20 @@ impl Lowering<'_> {
                         SCRATCH_BYTES.min(self.capabilities.limits.reach())
                             / (4 * (value_width + 2) * heads * tokens),
                     )
-                    .min(cells.div_ceil(2 * TILE_KEYS))
+                    .min(seen.div_ceil(2 * TILE_KEYS))
                     .clamp(1, MAX_SPLITS);
                 let layout = Layout::contiguous(DType::F32, &[value_width + 2, heads, tokens, splits])?;
-                let partials = View { buffer: self.scratch.clone(), layout };
+                let partials = View { buffer: self.workspace.scratch.clone(), layout };
 
-                let attend = self
+                let mut attend = self
                     .begin(Template::Attention)
                     .define("KEY_WIDTH", key_width)
                     .define("VALUE_WIDTH", value_width)
-                    .define("COLUMNS", value_width.div_ceil(4).next_power_of_two())
+                    .define("COLUMNS", value_width.div_ceil(4).next_power_of_two().min(TILE_KEYS))
                     .define("ROWS", rows)
                     .define("PAGE", PAGE_TOKENS)
                     .flag("SPLIT", splits > 1)
+                    .flag("SINKS", sinks.is_some())
                     .read("queries", &part(&queries), 3)
                     .read("keys", &keys.slice(2, kv_range.clone()), 3)
                     .read("values", &values.slice(2, kv_range.clone()), 3)
@@ -85,7 +91,11 @@ impl Lowering<'_> {
                     .argument("listed", pages.layout.shape[0])
                     .argument("page_count", cells / PAGE_TOKENS)
                     .argument("splits", splits)
+                    .argument("window", window.unwrap_or(usize::MAX).min(u32::MAX as usize))
                     .float("scale", scale);
+                if let Some(sinks) = &sinks {
+                    attend = attend.read("sinks", &sinks.slice(0, head_range), 1);
+                }
                 self.dispatches.push(attend.grid([tiles, kv_range.len(), splits], token_work * tokens));
                 if splits > 1 {
                     let merge = self

@@ -2,14 +2,16 @@
 
 use llamero_tensor::backend::{Layout, Node};
 use llamero_tensor::fusion::{self, Finish, Group};
-use llamero_tensor::{DType, Op, Result, Unary};
+use llamero_tensor::{DType, Op, Result};
 
-use super::{Lowering, bindable_count, is_bindable, is_readable, pieces};
-use crate::capabilities::{Capabilities, MAX_GROUPS};
+use super::activation::Activation;
+use super::experts::Routing;
+use super::{Lowering, bindable_count, is_bindable, is_readable, pieces, row_slices};
+use crate::capabilities::{Capabilities, CooperativeMatrix, MAX_GROUPS};
 use crate::dispatch::{Dispatch, SUBMISSION_WORK, Template, View};
 
 /// Up to this many tokens, each reads the matrix by itself, all but the first from the cache.
-const MATVEC_TOKENS: usize = 8;
+pub(super) const MATVEC_TOKENS: usize = 8;
 /// Rows of results that a workgroup of the matrix-vector kernel sums, counting both matrices of a gate.
 const MATVEC_ROWS: usize = 8;
 /// The side of the plain kernel's tile of results.
@@ -24,16 +26,19 @@ pub(super) fn supports(capabilities: &Capabilities, node: &Node) -> bool {
         && x.shape[2] * x.shape[3] <= MAX_GROUPS
 }
 
-pub(crate) fn rounds_to_half(capabilities: &Capabilities, node: &Node) -> bool {
-    node.op == Op::MatMul
-        && uses_matrix_units(capabilities, &node.inputs[0].layout, node.output.layout.shape[1])
+pub(super) fn rounds_to_half(capabilities: &Capabilities, node: &Node) -> bool {
+    node.output.layout.shape[1] > MATVEC_TOKENS
+        && matrix_units(capabilities, &node.inputs[0].layout).is_some()
 }
 
-/// `f32` and `bf16` weights can be beyond the range of `f16`.
-fn uses_matrix_units(capabilities: &Capabilities, matrix: &Layout, tokens: usize) -> bool {
-    capabilities.features.cooperative_matrix.is_some()
-        && tokens > MATVEC_TOKENS
-        && !matches!(matrix.dtype, DType::F32 | DType::BF16)
+/// The units that compute tiles of `matrix`. `f32` and `bf16` weights can be beyond the range of `f16`.
+pub(super) fn matrix_units(capabilities: &Capabilities, matrix: &Layout) -> Option<CooperativeMatrix> {
+    capabilities.features.cooperative_matrix.filter(|_| !matches!(matrix.dtype, DType::F32 | DType::BF16))
+}
+
+/// The rows, and the tokens, in a tile of results.
+pub(super) fn tile_side(capabilities: &Capabilities, matrix: &Layout) -> usize {
+    matrix_units(capabilities, matrix).map_or(TILE, |units| 4 * units.tile as usize)
 }
 
 /// The longest group at the start of `nodes` that the kernels can compute without storing anything in between.
@@ -43,8 +48,8 @@ pub(super) fn group<'a>(capabilities: &Capabilities, nodes: &'a [Node]) -> Optio
     let is_whole = |node: &Node| node.inputs.iter().all(|input| is_bindable(capabilities, &input.layout));
     group.finish = group.finish.filter(|(finish, _)| match finish {
         Finish::Add(addend) => bindable_count(capabilities, &addend.layout, 1) > 0,
-        Finish::Gate(activation) => {
-            is_matvec && *activation == Unary::Silu && group.matmuls.iter().all(is_whole)
+        Finish::Gate(function) => {
+            is_matvec && Activation::new(*function).is_some() && group.matmuls.iter().all(is_whole)
         }
     });
     (group.norm.is_none() || is_matvec).then_some(group)
@@ -52,13 +57,15 @@ pub(super) fn group<'a>(capabilities: &Capabilities, nodes: &'a [Node]) -> Optio
 
 /// The operands of one dispatch.
 #[derive(Clone)]
-struct Product {
-    matrix: View,
-    /// A second matrix, whose product the first one's gates.
-    up: Option<View>,
-    x: View,
-    addend: Option<View>,
-    output: View,
+pub(super) struct Product {
+    pub matrix: View,
+    /// The activation of the product, and a second matrix whose product that multiplies.
+    pub gate: Option<(Activation, View)>,
+    pub x: View,
+    pub addend: Option<View>,
+    pub output: View,
+    /// Set if the matrix is a stack of experts.
+    pub routing: Option<Routing>,
 }
 
 impl Product {
@@ -66,21 +73,31 @@ impl Product {
         let results = |view: &View| view.slice(0, rows.clone()).slice(1, tokens.clone());
         Self {
             matrix: self.matrix.slice(1, rows.clone()),
-            up: self.up.as_ref().map(|up| up.slice(1, rows.clone())),
+            gate: self.gate.clone().map(|(activation, up)| (activation, up.slice(1, rows.clone()))),
             x: self.x.slice(1, tokens.clone()),
             addend: self.addend.as_ref().map(results),
             output: results(&self.output),
+            routing: None,
+        }
+    }
+
+    /// The workgroups of a kernel that gives each this many tokens and rows.
+    fn grid(&self, group_tokens: usize, group_rows: usize) -> [usize; 3] {
+        let [rows, tokens, b2, b3] = self.output.layout.shape;
+        match &self.routing {
+            Some(routing) => [routing.items, rows.div_ceil(group_rows), 1],
+            None => [tokens.div_ceil(group_tokens), rows.div_ceil(group_rows), b2 * b3],
         }
     }
 
     fn work(&self) -> usize {
-        let matrices = 1 + usize::from(self.up.is_some());
+        let matrices = 1 + usize::from(self.gate.is_some());
         self.output.layout.elements().saturating_mul(2 * matrices * self.x.layout.shape[0])
     }
 }
 
 /// A norm that the matrix-vector kernel applies to its input.
-struct Norm {
+pub(super) struct Norm {
     epsilon: f32,
     gain: Option<View>,
 }
@@ -98,14 +115,18 @@ impl Lowering<'_> {
             let output = self.view(group.finish.map_or(&matmul.output, |(_, node)| &node.output))?;
             let mut product = Product {
                 matrix: self.view(&matmul.inputs[0])?,
-                up: None,
+                gate: None,
                 x: x.clone(),
                 addend: None,
                 output,
+                routing: None,
             };
             match group.finish {
                 Some((Finish::Add(addend), _)) => product.addend = Some(self.view(&addend)?),
-                Some((Finish::Gate(_), _)) => product.up = Some(self.view(&group.matmuls[1].inputs[0])?),
+                Some((Finish::Gate(function), _)) => {
+                    product.gate =
+                        Activation::new(function).zip(Some(self.view(&group.matmuls[1].inputs[0])?))
+                }
                 None => {}
             }
             self.product(&product, norm.as_ref());
@@ -114,32 +135,29 @@ impl Lowering<'_> {
     }
 
     fn product(&mut self, whole: &Product, norm: Option<&Norm>) {
-        let (capabilities, [rows, tokens, ..]) = (self.capabilities, whole.output.layout.shape);
+        let (capabilities, tokens) = (self.capabilities, whole.output.layout.shape[1]);
         let per_token = [Some(&whole.x), Some(&whole.output), whole.addend.as_ref()].into_iter().flatten();
         let most_tokens =
             per_token.map(|view| bindable_count(capabilities, &view.layout, 1)).fold(MAX_GROUPS, usize::min);
-        let matrix = &whole.matrix.layout;
-        let bound_rows =
-            if is_bindable(capabilities, matrix) { rows } else { capabilities.limits.slice_rows(matrix) };
         let row_work = whole.slice(0..1, 0..tokens.min(most_tokens)).work();
         let most_rows =
             (SUBMISSION_WORK as usize / row_work / TILE * TILE).clamp(TILE, MAX_GROUPS / TILE * TILE * 4);
 
         for token_range in pieces(0..tokens, most_tokens) {
-            for row_range in pieces(0..rows, bound_rows).flat_map(|bound| pieces(bound, most_rows)) {
+            for row_range in
+                row_slices(capabilities, &whole.matrix.layout).flat_map(|bound| pieces(bound, most_rows))
+            {
                 let part = whole.slice(row_range, token_range.clone());
-                let dispatch = if tokens <= MATVEC_TOKENS {
-                    self.matvec(&part, norm)
-                } else {
-                    self.tiled(&part, tokens)
-                };
+                let dispatch =
+                    if tokens <= MATVEC_TOKENS { self.matvec(&part, norm) } else { self.tiled(&part) };
                 self.dispatches.push(dispatch);
             }
         }
     }
 
-    fn matvec(&self, product: &Product, norm: Option<&Norm>) -> Dispatch {
-        let (features, [rows, tokens, b2, b3]) = (self.capabilities.features, product.output.layout.shape);
+    pub(super) fn matvec(&self, product: &Product, norm: Option<&Norm>) -> Dispatch {
+        let features = self.capabilities.features;
+        let group_rows = if product.gate.is_some() { MATVEC_ROWS / 2 } else { MATVEC_ROWS };
         let threads = match product.x.layout.shape[0].div_ceil(32) {
             0..=48 => 32,
             49..=127 => 64,
@@ -149,6 +167,7 @@ impl Lowering<'_> {
         let mut dispatch = self
             .operands(Template::MatVec, product)
             .define("THREADS", threads)
+            .define("GROUP_ROWS", group_rows)
             .flag("SUBGROUPS", features.subgroups)
             .flag("INTEGER_DOT", features.integer_dot)
             .flag("NORM", norm.is_some())
@@ -157,57 +176,54 @@ impl Lowering<'_> {
         if let Some(gain) = gain {
             dispatch = dispatch.read("gain", gain, 1);
         }
-        let group_rows = if product.up.is_some() { MATVEC_ROWS / 2 } else { MATVEC_ROWS };
-        dispatch.grid([tokens, rows.div_ceil(group_rows), b2 * b3], product.work())
+        dispatch.grid(product.grid(1, group_rows), product.work())
     }
 
-    fn tiled(&self, product: &Product, all_tokens: usize) -> Dispatch {
-        let units = self.capabilities.features.cooperative_matrix;
-        let (dispatch, tile) = match units
-            .filter(|_| uses_matrix_units(self.capabilities, &product.matrix.layout, all_tokens))
-        {
+    pub(super) fn tiled(&self, product: &Product) -> Dispatch {
+        let dispatch = match matrix_units(self.capabilities, &product.matrix.layout) {
             Some(units) => {
                 let mut dispatch = self.operands(Template::MatMulCooperative, product);
                 dispatch.kernel.subgroup_size = Some(units.subgroup_size);
-                (
-                    dispatch
-                        .define("UNIT", units.tile as usize)
-                        .define("SUBGROUP", units.subgroup_size as usize),
-                    4 * units.tile as usize,
-                )
+                dispatch.define("UNIT", units.tile as usize).define("SUBGROUP", units.subgroup_size as usize)
             }
-            None => (self.operands(Template::MatMul, product), TILE),
+            None => self.operands(Template::MatMul, product),
         };
-        let [rows, tokens, b2, b3] = product.output.layout.shape;
-        dispatch.grid([tokens.div_ceil(tile), rows.div_ceil(tile), b2 * b3], product.work())
+        let side = tile_side(self.capabilities, &product.matrix.layout);
+        dispatch.grid(product.grid(side, side), product.work())
     }
 
     /// What all three kernels share.
     fn operands(&self, template: Template, product: &Product) -> Dispatch {
         let ([rows, tokens, b2, b3], [width, _, a2, a3]) =
             (product.output.layout.shape, product.matrix.layout.shape);
-        let rank = if b2 * b3 > 1 { 4 } else { 2 };
+        let (matrix_rank, rank) = match product.routing {
+            Some(_) => (2, 3),
+            None if b2 * b3 > 1 => (4, 4),
+            None => (2, 2),
+        };
         let mut dispatch = self
             .begin(template)
             .flag("RAGGED", !width.is_multiple_of(32))
-            .flag("GATED", product.up.is_some())
+            .flag("GATED", product.gate.is_some())
             .flag("ADD", product.addend.is_some())
-            .read("matrix", &product.matrix, rank)
+            .read("matrix", &product.matrix, matrix_rank)
             .read("x", &product.x, rank)
-            .write("output", &product.output, rank);
-        for (name, view) in [("up", &product.up), ("addend", &product.addend)] {
-            if let Some(view) = view {
-                dispatch = dispatch.read(name, view, rank);
-            }
+            .write("output", &product.output, rank)
+            .argument("width", width)
+            .argument("rows", rows);
+        if let Some((activation, up)) = &product.gate {
+            dispatch = activation.add_to(dispatch, "gate").read("up", up, matrix_rank);
         }
-        let sizes = [
-            ("width", width),
-            ("rows", rows),
-            ("tokens", tokens),
-            ("planes", b2),
-            ("served2", b2 / a2),
-            ("served3", b3 / a3),
-        ];
-        sizes.into_iter().fold(dispatch, |dispatch, (name, size)| dispatch.argument(name, size))
+        if let Some(addend) = &product.addend {
+            dispatch = dispatch.read("addend", addend, rank);
+        }
+        match &product.routing {
+            Some(routing) => routing.add_to(dispatch, product),
+            None => dispatch
+                .argument("tokens", tokens)
+                .argument("planes", b2)
+                .argument("served2", b2 / a2)
+                .argument("served3", b3 / a3),
+        }
     }
 }

@@ -33,16 +33,15 @@ pub(super) fn supports(capabilities: &Capabilities, node: &Node) -> bool {
     let in_words = |layout: &Layout| {
         layout.strides[1..].iter().chain([&layout.offset]).all(|bytes| bytes.is_multiple_of(4))
     };
+    let [_, first, second, _] = source.shape;
+    let (tokens, heads) = if node.op == Op::SetRows { (first, second) } else { (second, first) };
     let by_head = node.op == Op::SetRows && bindable_count(capabilities, target, 2) > 0;
     unit(target.dtype).is_some_and(|unit| target.shape[0].is_multiple_of(unit))
         && in_words(target)
         && (by_head || is_bindable(capabilities, target))
         && node.inputs.iter().all(|input| is_bindable(capabilities, &input.layout))
         && source.shape[3] == 1
-        && source.shape[1]
-            .max(source.shape[2])
-            .max(source.shape[0] * source.shape[1].max(source.shape[2]) / THREADS)
-            < MAX_GROUPS
+        && tokens.max(source.shape[0] * heads / THREADS) < MAX_GROUPS
 }
 
 /// The nodes that rotate queries, rotate keys, store those keys and store values, if `nodes` start with them.

@@ -1,21 +1,21 @@
 //! Lowering without a device: what the dispatch list looks like, and that every kernel in it compiles.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use llamero_tensor::backend::{Bindings, Node, Program, host_buffer_type};
 use llamero_tensor::{
-    Backend, Buffer, BufferType, DType, Device, DeviceKind, Graph, PageTable, Result, RopeStyle, Scheduler,
-    Tensor, Unary, conformance,
+    Backend, BufferType, DType, DeltaInputs, Device, DeviceKind, Error, ErrorKind, Graph, PageTable, Result,
+    RopeStyle, Scheduler, SlotTable, Tensor, Unary, conformance,
 };
 
 use crate::capabilities::{Capabilities, CooperativeMatrix, Features, Limits};
-use crate::dispatch::{Dispatch, Kernel, SUBMISSION_WORK, submissions};
+use crate::dispatch::{Dispatch, Kernel, SUBMISSION_WORK, Template, submissions};
 
-/// Keeps the dispatches that it is asked to compile, and runs nothing.
+/// Keeps the dispatches that it is asked to compile, with each of some sets of features, and runs nothing.
 struct Recorder {
     device: Device,
-    capabilities: Capabilities,
+    capabilities: Vec<Capabilities>,
     dispatches: Mutex<Vec<Dispatch>>,
 }
 
@@ -23,7 +23,7 @@ struct Idle;
 
 impl Program for Idle {
     fn run(&mut self) -> Result<()> {
-        Ok(())
+        Err(Error::new(ErrorKind::Device, "a recorder runs nothing"))
     }
 }
 
@@ -35,19 +35,21 @@ impl Backend for Recorder {
         host_buffer_type()
     }
     fn supports(&self, node: &Node) -> bool {
-        super::supports(&self.capabilities, node)
+        super::supports(&self.capabilities[0], node)
     }
     fn fuse(&self, nodes: &[Node]) -> usize {
-        super::fuse(&self.capabilities, nodes)
+        super::fuse(&self.capabilities[0], nodes)
     }
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>> {
-        let scratch = Buffer::new(&host_buffer_type(), super::SCRATCH_BYTES)?;
-        self.dispatches.lock().unwrap().extend(super::lower(&self.capabilities, steps, bindings, &scratch)?);
+        let workspace = super::Workspace::new(&host_buffer_type())?;
+        for capabilities in &self.capabilities {
+            self.dispatches.lock().unwrap().extend(super::lower(capabilities, steps, bindings, &workspace)?);
+        }
         Ok(Box::new(Idle))
     }
 }
 
-fn record(features: Features, work: impl FnOnce(Arc<dyn Backend>)) -> Vec<Dispatch> {
+fn record(features: &[Features], work: impl FnOnce(Arc<dyn Backend>)) -> Vec<Dispatch> {
     let limits = Limits {
         max_allocation: 1 << 32,
         max_binding: 128 << 20,
@@ -58,7 +60,7 @@ fn record(features: Features, work: impl FnOnce(Arc<dyn Backend>)) -> Vec<Dispat
     let device = Device::new("Recorder", "", DeviceKind::Gpu);
     let recorder = Arc::new(Recorder {
         device,
-        capabilities: Capabilities { features, limits },
+        capabilities: features.iter().map(|&features| Capabilities { features, limits }).collect(),
         dispatches: Mutex::default(),
     });
     work(recorder.clone());
@@ -102,9 +104,7 @@ fn lower_layer(
     tokens: usize,
     cells: usize,
 ) -> Vec<Dispatch> {
-    record(features, |backend| {
-        drop(Scheduler::new([backend]).plan(&layer(weights, state, tokens, cells).unwrap()).unwrap())
-    })
+    record(&[features], |backend| plan(&backend, layer(weights, state, tokens, cells)))
 }
 
 #[test]
@@ -137,40 +137,135 @@ fn a_long_prompt_is_cut_into_short_submissions_and_small_bindings() {
     assert!(cuts.len() as u64 >= matmul_work / SUBMISSION_WORK);
 }
 
-/// The kernels of the conformance suite and of whole layers, with no feature and with all at both tile sizes.
-fn variants() -> HashSet<Kernel> {
-    let mut kernels = HashSet::new();
-    for features in [Features::default(), every_feature(8), every_feature(16)] {
-        let mut dispatches = record(features, |backend| drop(conformance::run(backend)));
-        for (index, &weights) in DType::ALL.iter().filter(|&&dtype| crate::wgsl::can_read(dtype)).enumerate()
-        {
-            let state = [DType::F16, DType::Q8_0, DType::Q4_0, DType::BF16, DType::F32][index % 5];
-            dispatches.extend(
-                [1, 64].into_iter().flat_map(|tokens| lower_layer(features, weights, state, tokens, 1024)),
-            );
-        }
-        assert!(
-            dispatches.iter().all(|dispatch| dispatch.arguments.len() <= 32 && dispatch.views.len() < 10)
-        );
-        kernels.extend(dispatches.into_iter().map(|dispatch| dispatch.kernel));
-    }
-    kernels
+/// The feed-forward layer of Qwen3 30B-A3B.
+fn experts(weights: DType, tokens: usize) -> Result<Graph> {
+    let x = Tensor::new(DType::F32, &[2048, tokens])?;
+    let scores = Tensor::new(DType::F32, &[2048, 128])?.matmul(&x)?;
+    let choices = scores.top_k(8)?;
+    let project =
+        |x: &Tensor, rows| Tensor::new(weights, &[x.shape()[0], rows, 128])?.routed_matmul(x, &choices);
+    let shared = x.reshape(&[2048, 1, tokens])?;
+    let hidden = project(&shared, 768)?.gated(Unary::Silu, &project(&shared, 768)?)?;
+    Graph::new([&project(&hidden, 2048)?.blend(&scores, &choices)?.add(&x)?])
+}
+
+/// What lies between the projections of a gated delta net.
+fn delta_net(tokens: usize) -> Result<Graph> {
+    let new = |shape: &[usize]| Tensor::new(DType::F32, shape);
+    let slots = Tensor::new(DType::I32, &[tokens])?;
+    let slots = SlotTable { sources: slots.clone(), targets: slots };
+    let (convolved, history) =
+        new(&[4096, tokens])?.causal_conv(&new(&[4096, 4])?, &new(&[4096, 3, 4])?, &slots)?;
+    let inputs = DeltaInputs {
+        values: convolved.unary(Unary::Silu)?.reshape(&[128, 32, tokens])?,
+        queries: new(&[128, 16, tokens])?,
+        keys: new(&[128, 16, tokens])?,
+        decays: new(&[32, tokens])?.add(&new(&[32])?)?.unary(Unary::Softplus)?.mul(&new(&[32])?)?,
+        rates: new(&[32, tokens])?,
+    };
+    let (recalled, memory) = new(&[128, 128, 32, 4])?.delta_rule(&inputs, &slots)?;
+    let normed = recalled.rms_norm(Some(&new(&[128])?), 1e-6)?.reshape(&[4096, tokens])?;
+    Graph::new([&new(&[4096, tokens])?.gated(Unary::Silu, &normed)?, &history, &memory])
+}
+
+fn plan(backend: &Arc<dyn Backend>, graph: Result<Graph>) {
+    Scheduler::new([backend.clone()]).plan(&graph.unwrap()).unwrap();
+}
+
+fn templates(graph: Result<Graph>) -> Vec<Template> {
+    let dispatches = record(&[Features::default()], |backend| plan(&backend, graph));
+    dispatches.iter().map(|dispatch| dispatch.kernel.template).collect()
 }
 
 #[test]
-fn every_variant_compiles() {
-    let kernels = variants();
-    assert!(kernels.len() > 100);
-    for kernel in kernels {
-        crate::vulkan::spirv::compile(&kernel).unwrap_or_else(|error| panic!("{error}"));
+fn experts_take_five_dispatches_for_a_token_and_one_sorting_for_a_prompt() {
+    use Template::*;
+    assert_eq!(templates(experts(DType::Q4K, 1)), [MatVec, Rank, MatVec, MatVec, Blend]);
+    assert_eq!(
+        templates(experts(DType::Q4K, 512)),
+        [MatMul, Rank, Route, MatMul, MatMul, Elementwise, MatMul, Blend]
+    );
+}
+
+#[test]
+fn a_recurrent_pair_is_one_dispatch_and_elementwise_ops_ride_along() {
+    use Template::*;
+    for tokens in [1, 512] {
+        assert_eq!(templates(delta_net(tokens)), [Convolve, Elementwise, Delta, Norm]);
     }
+}
+
+/// The cases of the conformance suite that are declined, and the kernels of the others and of whole layers, with no
+/// feature and with all at both tile sizes.
+static SURVEY: LazyLock<(Vec<String>, Vec<Kernel>)> = LazyLock::new(|| {
+    let mut declined = Vec::new();
+    let dispatches = record(&[Features::default(), every_feature(8), every_feature(16)], |backend| {
+        declined = conformance::run(backend.clone()).unsupported;
+        for (index, &weights) in DType::ALL.iter().filter(|&&dtype| crate::wgsl::can_read(dtype)).enumerate()
+        {
+            let state = [DType::F16, DType::Q8_0, DType::Q4_0, DType::BF16, DType::F32][index % 5];
+            for tokens in [1, 64] {
+                plan(&backend, layer(weights, state, tokens, 1024));
+                plan(&backend, experts(weights, tokens));
+            }
+        }
+        plan(&backend, delta_net(1));
+    });
+    assert!(dispatches.iter().all(|dispatch| dispatch.arguments.len() <= 32 && dispatch.views.len() < 10));
+    let mut seen = HashSet::new();
+    let kernels = dispatches.into_iter().map(|dispatch| dispatch.kernel);
+    (declined, kernels.filter(|kernel| seen.insert(kernel.clone())).collect())
+});
+
+#[test]
+fn no_op_of_a_model_is_declined() {
+    let needed = [
+        "matmul",
+        "routed",
+        "blend",
+        "choose",
+        "attention",
+        "causal conv",
+        "delta rule",
+        "rope Adjacent",
+        "rope Halves",
+        "rms_norm 576",
+        "layer_norm 301",
+        "swiglu",
+        "projections",
+        "gate and up",
+        "feed-forward",
+    ];
+    let functions = ["Silu", "Sigmoid", "Tanh", "Softplus", "Gelu", "Affine", "Clamp"];
+    let stores = ["f32", "f16", "bf16", "q8_0", "q4_0"].map(|dtype| format!("set_rows {dtype}"));
+    let is_needed = |name: &&String| {
+        needed.iter().chain(&functions).any(|op| name.starts_with(op))
+            || stores.contains(name)
+            || (name.starts_with("get_rows") && name.ends_with("weight"))
+    };
+    assert_eq!(SURVEY.0.iter().find(is_needed), None);
+}
+
+/// Compiling them all takes long, and is left to the next test.
+#[test]
+fn every_flag_of_every_template_and_every_type_compiles() {
+    let (mut defines, mut operands) = (HashSet::new(), HashSet::new());
+    for kernel in &SURVEY.1 {
+        let known = defines.len() + operands.len();
+        defines.extend(kernel.defines.iter().map(|define| (kernel.template, define)));
+        operands.extend(kernel.slots.iter().map(|slot| (slot.dtype, slot.alignment)));
+        if defines.len() + operands.len() > known {
+            crate::vulkan::spirv::compile(kernel).unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
+    assert!(defines.len() > 100 && operands.len() > 26);
 }
 
 #[test]
 #[ignore = "needs spirv-val"]
 fn every_variant_is_valid_spirv() {
-    let (file, kernels) = (tempfile::NamedTempFile::new().unwrap(), variants());
-    for kernel in &kernels {
+    let (file, kernels) = (tempfile::NamedTempFile::new().unwrap(), &SURVEY.1);
+    for kernel in kernels {
         std::fs::write(&file, bytemuck::cast_slice(&crate::vulkan::spirv::compile(kernel).unwrap())).unwrap();
         let verdict = std::process::Command::new("spirv-val")
             .args(["--target-env", "vulkan1.2"])

@@ -48,7 +48,7 @@ pub struct Vulkan {
     gpu: Arc<Gpu>,
     buffer_type: Arc<dyn BufferType>,
     pipelines: Mutex<Pipelines>,
-    scratch: Buffer,
+    workspace: lower::Workspace,
 }
 
 /// What buffers and programs share, and keep alive.
@@ -75,9 +75,9 @@ impl Vulkan {
         let pipelines = Mutex::new(Pipelines::new(device.clone(), info, options.cache_dir.as_deref())?);
         let gpu = Arc::new(Gpu { name: info.name.clone(), capabilities, queue, device });
         let buffer_type: Arc<dyn BufferType> = Arc::new(transfer::DeviceMemory(gpu.clone()));
-        let scratch = Buffer::new(&buffer_type, lower::SCRATCH_BYTES.min(info.limits.max_allocation))?;
+        let workspace = lower::Workspace::new(&buffer_type)?;
         let description = Device::new(&info.name, &info.description, DeviceKind::Gpu);
-        Ok(Self { description, gpu, buffer_type, pipelines, scratch })
+        Ok(Self { description, gpu, buffer_type, pipelines, workspace })
     }
 }
 
@@ -125,7 +125,7 @@ impl Backend for Vulkan {
     }
 
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>> {
-        let dispatches = lower::lower(&self.gpu.capabilities, steps, bindings, &self.scratch)?;
+        let dispatches = lower::lower(&self.gpu.capabilities, steps, bindings, &self.workspace)?;
         let pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner).get_all(&dispatches)?;
         Ok(Box::new(program::Recorded::new(self.gpu.clone(), &dispatches, pipelines)?))
     }

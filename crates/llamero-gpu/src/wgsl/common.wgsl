@@ -5,8 +5,15 @@ fn report_fault() {
     fault[0] = 1u;
 }
 
-fn silu(x: f32) -> f32 {
-    return x / (1.0 + exp(-x));
+// By its bits, since a compiler may assume that `x == x`.
+fn is_nan(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
+}
+
+// The exponent is never positive, so nothing overflows.
+fn sigmoid(x: f32) -> f32 {
+    let small = exp(-abs(x));
+    return select(1.0, small, x < 0.0) / (1.0 + small);
 }
 
 // Zeroes the values of a run of 16, starting at `first`, that lie beyond `width`. They could be NaN.

@@ -1,10 +1,14 @@
-// One row for each workgroup. `table` holds rows `first` to `end`; other dispatches copy the rest.
+// Four values for each thread, however long the rows are. `table` holds rows `first` to `end`; other dispatches copy
+// the rest.
 
 #include output_rows
 
 @compute @workgroup_size(64)
 fn main(place: Place, @builtin(local_invocation_index) thread: u32) {
-    let index = row_index(workgroup_number(place));
+    let number = workgroup_number(place) * 64u + thread;
+    let runs = (arguments.output_size0 + 3u) / 4u;
+    let run = number % runs;
+    let index = row_index(number / runs);
     if !is_inside(index) {
         return;
     }
@@ -15,10 +19,8 @@ fn main(place: Place, @builtin(local_invocation_index) thread: u32) {
     if wanted < arguments.first || wanted >= arguments.end {
         return;
     }
-    for (var run = thread; 4u * run < arguments.output_size0; run += 64u) {
-        let values = table_load4(table_row(vec3u(wanted - arguments.first, index.yz)), run);
-        for (var lane = 0u; lane < 4u && 4u * run + lane < arguments.output_size0; lane++) {
-            output_store(output_row(index) + 16u * run + 4u * lane, values[lane]);
-        }
+    let values = table_load4(table_row(vec3u(wanted - arguments.first, index.yz)), run);
+    for (var lane = 0u; lane < 4u && 4u * run + lane < arguments.output_size0; lane++) {
+        output_store(output_row(index) + 16u * run + 4u * lane, values[lane]);
     }
 }

@@ -32,11 +32,16 @@ fn finish_four(row: u32, token: u32, batch: u32, sums: mat4x4f) {
 
 @compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) thread: u32) {
+    if !enter(place.x, 64u * place.y, 64u) {
+        return;
+    }
     let weight_row = matrix_row(weight_index(64u * place.y + thread / 2u, place.z));
     let input_row = x_row(token_index(64u * place.x + thread / 2u, place.z));
     let loaded_at = thread / 2u * PITCH + 4u * (thread & 1u);
     let row = thread % 16u;
     let token = thread / 16u;
+    // An expert often has too few tokens to reach the second half of a tile.
+    let is_wide = has_token(64u * place.x + 32u);
 
     var early = mat4x4f();
     var late = mat4x4f();
@@ -59,7 +64,9 @@ fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) th
             let at = row * PITCH + step;
             let columns = transpose(mat4x4f(weights[at], weights[at + 16u * PITCH], weights[at + 32u * PITCH], weights[at + 48u * PITCH]));
             early = add_four(early, columns, token * PITCH + step);
-            late = add_four(late, columns, (token + 32u) * PITCH + step);
+            if is_wide {
+                late = add_four(late, columns, (token + 32u) * PITCH + step);
+            }
         }
     }
     finish_four(64u * place.y + row, 64u * place.x + token, place.z, early);

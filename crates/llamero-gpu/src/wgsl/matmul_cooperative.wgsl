@@ -102,6 +102,9 @@ fn multiply(place: vec3u, thread: u32, subgroup: u32, second_pass: bool) {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
+    if !enter(place.x, SIDE * place.y, SIDE) {
+        return;
+    }
     for (var token = thread; token < SIDE; token += THREADS) {
         atomicStore(&peaks[token], 0u);
         atomicStore(&overflowed, 0u);

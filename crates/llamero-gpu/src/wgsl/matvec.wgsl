@@ -8,6 +8,7 @@
 #include dot as matrix
 #if GATED
 #include dot as up
+#include activation as gate
 #endif
 
 // 32 activations. The compiler drops the form that no matrix uses.
@@ -69,11 +70,13 @@ fn weigh(values: mat4x4f, run: u32) -> mat4x4f {
 fn main(@builtin(workgroup_id) place: vec3u, thread: Thread) {
     let token = place.x;
     let batch = place.z;
+    let first = GROUP_ROWS * place.y;
+    if !enter(token, first, GROUP_ROWS) {
+        return;
+    }
 #if GATED
-    let first = 4u * place.y;
     let other_rows = up_rows(first, batch);
 #else
-    let first = 8u * place.y;
     let other_rows = matrix_rows(first + 4u, batch);
 #endif
     let rows = matrix_rows(first, batch);
@@ -106,7 +109,7 @@ fn main(@builtin(workgroup_id) place: vec3u, thread: Thread) {
     let own = scale * vec2f(total[0][thread.index & 3u], total[1][thread.index & 3u]);
 #if GATED
     if thread.index < 4u {
-        finish(first + thread.index, token, batch, silu(own.x) * own.y);
+        finish(first + thread.index, token, batch, gate_activate(own.x) * own.y);
     }
 #else
     if thread.index < 8u {

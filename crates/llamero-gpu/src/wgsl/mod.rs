@@ -1,9 +1,11 @@
 //! Generates a kernel's WGSL from its template.
 //!
-//! Templates have three directives: `#if NAME [== N]`, with `#else` and `#endif`, tests a define, and
-//! `#include FILE [as NAME]` pastes a file with each `$` replaced by `NAME`. The bindings and the `arguments` struct are
-//! generated. Each tensor `t` gets `t_row(index)`, the byte at which a row starts, and the functions in `read.wgsl`
+//! Templates have three directives: `#if NAME == N` or `#if NAME [|| NAME]...`, with `#else` and `#endif`, tests defines,
+//! and `#include FILE [as NAME]` pastes a file with each `$` replaced by `NAME`. The bindings and the `arguments` struct
+//! are generated. Each tensor `t` gets `t_row(index)`, the byte at which a row starts, and the functions in `read.wgsl`
 //! or `write.wgsl`.
+
+mod codebooks;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -11,6 +13,7 @@ use std::fmt::Write;
 use llamero_tensor::DType;
 
 use crate::dispatch::{Kernel, Slot, Template};
+pub(crate) use codebooks::{grid_start, grid_table};
 
 macro_rules! files {
     ($($name:literal),+ $(,)?) => {
@@ -19,22 +22,37 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files![
+    "activation",
     "attention",
     "attention_merge",
+    "blend",
     "blocks",
     "common",
+    "convolve",
+    "delta",
     "dot",
     "elementwise",
+    "epilogue",
+    "fields",
     "get_rows",
+    "grids",
+    "levels",
     "matmul",
     "matmul_cooperative",
     "matvec",
+    "norm",
+    "operand",
     "output_rows",
     "product",
+    "product_dense",
+    "product_routed",
+    "rank",
     "read",
     "reduce",
-    "rms_norm",
     "rope_table",
+    "route",
+    "runs",
+    "stage",
     "store",
     "store_job",
     "write",
@@ -43,7 +61,11 @@ const FILES: &[(&str, &str)] = files![
 /// Whether `read.wgsl` knows `dtype` as a type of real numbers.
 pub(crate) fn can_read(dtype: DType) -> bool {
     use DType::*;
-    matches!(dtype, F32 | F16 | BF16 | Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 | Q4K | Q5K | Q6K)
+    let has_fields =
+        matches!(dtype, Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 | Q2K | Q3K | Q4K | Q5K | Q6K | TQ1_0 | TQ2_0);
+    has_fields
+        || grid_start(dtype).is_some()
+        || matches!(dtype, F32 | F16 | BF16 | IQ4NL | IQ4XS | MXFP4 | NVFP4)
 }
 
 pub(crate) fn source(kernel: &Kernel) -> String {
@@ -56,13 +78,19 @@ pub(crate) fn source(kernel: &Kernel) -> String {
         Template::Store => "store",
         Template::RopeTable => "rope_table",
         Template::GetRows => "get_rows",
-        Template::RmsNorm => "rms_norm",
+        Template::Norm => "norm",
+        Template::Rank => "rank",
+        Template::Route => "route",
+        Template::Blend => "blend",
+        Template::Convolve => "convolve",
+        Template::Delta => "delta",
         Template::Elementwise => "elementwise",
     };
     let mut defines: HashMap<_, _> = kernel.defines.iter().cloned().collect();
     for Slot { name, dtype, alignment, .. } in &kernel.slots {
         defines.insert(format!("{name}_{dtype}"), 1);
         defines.insert(format!("{name}_QUANTIZED"), dtype.is_quantized().into());
+        defines.insert(format!("{name}_GRIDDED"), grid_start(*dtype).is_some().into());
         defines.insert(format!("{name}_ALIGNMENT"), *alignment);
     }
 
@@ -90,6 +118,7 @@ fn declare(kernel: &Kernel, text: &mut String) -> std::fmt::Result {
         writeln!(text, "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;")?;
         writeln!(text, "const {name}_BLOCK_BYTES = {}u;", dtype.block_bytes())?;
         writeln!(text, "const {name}_BLOCK_GROUPS = {}u;", dtype.block_len().div_ceil(32))?;
+        codebooks::declare(name, *dtype, text)?;
         let steps: String =
             (1..*rank).map(|dim| format!(" + index[{}] * arguments.{name}_stride{dim}", dim - 1)).collect();
         writeln!(text, "fn {name}_row(index: vec3u) -> u32 {{ return arguments.{name}_start{steps}; }}")?;
@@ -105,8 +134,8 @@ fn expand(file: &str, name: &str, defines: &HashMap<String, u32>, text: &mut Str
         let value = |name: &str| defines.get(name).copied().unwrap_or(0);
         let selected = !conditions.contains(&false);
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["#if", name] => conditions.push(value(name) != 0),
             ["#if", name, "==", number] => conditions.push(number.parse() == Ok(value(name))),
+            ["#if", ref names @ ..] => conditions.push(names.iter().step_by(2).any(|name| value(name) != 0)),
             ["#else"] => conditions.last_mut().into_iter().for_each(|condition| *condition = !*condition),
             ["#endif"] => drop(conditions.pop()),
             ["#include", file] if selected => expand(file, name, defines, text),

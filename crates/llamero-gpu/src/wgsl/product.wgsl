@@ -1,14 +1,10 @@
-// What the three matmul kernels share. `batch` numbers the planes along dimensions 2 and 3 of `x` and the output.
+// What the three matmul kernels share. Which rows and tokens a workgroup's numbers stand for is left to an include.
 
-fn token_index(token: u32, batch: u32) -> vec3u {
-    return vec3u(min(token, arguments.tokens - 1u), batch % arguments.planes, batch / arguments.planes);
-}
-
-// Rows beyond the last repeat it, so that loads need no branch.
-fn weight_index(row: u32, batch: u32) -> vec3u {
-    let plane = token_index(0u, batch).yz / vec2u(arguments.served2, arguments.served3);
-    return vec3u(min(row, arguments.rows - 1u), plane);
-}
+#if ROUTED
+#include product_routed
+#else
+#include product_dense
+#endif
 
 fn clip(values: mat4x4f, run: u32) -> mat4x4f {
 #if RAGGED
@@ -19,7 +15,7 @@ fn clip(values: mat4x4f, run: u32) -> mat4x4f {
 }
 
 fn finish(row: u32, token: u32, batch: u32, product: f32) {
-    if row < arguments.rows && token < arguments.tokens {
+    if has_row(row) && has_token(token) {
         let index = token_index(token, batch);
 #if ADD
         output_store(output_row(index) + 4u * row, product + addend_value(addend_row(index) + 4u * row));

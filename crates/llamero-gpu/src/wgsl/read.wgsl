@@ -1,7 +1,7 @@
 // Reading the tensor `$`. Addresses are in bytes, and `row` is what `$_row` returns.
 //
-// Tensors keep the layout of the file, so that uploads are plain copies and any view can be an operand. Blocks of 18,
-// 22, 34 and 210 bytes then straddle words, which costs one more load and a few shifts for 16 bytes.
+// Tensors keep the layout of the file, so that uploads are plain copies and any view can be an operand. Blocks of 17,
+// 18 or 210 bytes then straddle words, which costs one more load and a few shifts for 16 bytes.
 
 #if $_ALIGNMENT == 16
 // The word that holds byte `at`.
@@ -29,7 +29,13 @@ fn $_quad(at: u32) -> vec4u {
 #if $_ALIGNMENT == 2
     let shifted = (words >> vec4u(16u)) | (vec4u(words.yzw, $[first + 3u + ((at >> 1u) & 1u)]) << vec4u(16u));
     return select(words, shifted, (at & 2u) != 0u);
-#else
+#endif
+#if $_ALIGNMENT == 1
+    let shift = 8u * (at & 3u);
+    let later = vec4u(words.yzw, $[(at + 15u) >> 2u]);
+    return (words >> vec4u(shift)) | ((later << vec4u(1u)) << vec4u(31u - shift));
+#endif
+#if $_ALIGNMENT == 4
     return words;
 #endif
 }

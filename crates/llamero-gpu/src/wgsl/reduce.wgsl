@@ -11,7 +11,7 @@ struct Thread {
 
 var<workgroup> shared_sums: array<mat3x4f, THREADS>;
 
-// Every thread must call this, once, and every thread gets the total.
+// Every thread must call this, and every thread gets the total. A barrier must come between two calls.
 fn workgroup_sum(own: mat3x4f, thread: Thread) -> mat3x4f {
 #if SUBGROUPS
     let sums = mat3x4f(subgroupAdd(own[0]), subgroupAdd(own[1]), subgroupAdd(own[2]));

@@ -1,0 +1,31 @@
+// The elementwise ops that a kernel applies to each result before it stores it.
+
+#if stage0_USED
+#include stage as stage0
+#endif
+#if stage1_USED
+#include stage as stage1
+#endif
+#if stage2_USED
+#include stage as stage2
+#endif
+#if stage3_USED
+#include stage as stage3
+#endif
+
+fn epilogue(result: f32, index: vec3u, column: u32) -> f32 {
+    var value = result;
+#if stage0_USED
+    value = stage0_apply(value, index, column);
+#endif
+#if stage1_USED
+    value = stage1_apply(value, index, column);
+#endif
+#if stage2_USED
+    value = stage2_apply(value, index, column);
+#endif
+#if stage3_USED
+    value = stage3_apply(value, index, column);
+#endif
+    return value;
+}
