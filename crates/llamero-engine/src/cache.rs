@@ -1,79 +1,97 @@
-//! The tensors that hold attention state.
+//! The tensors that hold the state of sequences.
 
 use std::sync::Arc;
 
-use llamero_models::{AttentionShape, Spec, StateShape};
-use llamero_tensor::{BufferType, Context, PAGE_TOKENS, RangeCopy, Result, Tensor, copy_ranges};
+use llamero_models::{Spec, StateShape};
+use llamero_tensor::{BufferType, Context, DType, RangeCopy, Result, Tensor, copy_ranges};
 
+use crate::ledger::{Kind, Limits};
 use crate::placement::{Assignment, Backends, at};
 use crate::{Batching, Options};
 
-pub(crate) struct KeysAndValues {
-    pub keys: Tensor,
-    pub values: Tensor,
+/// One block's keys or values as `[width, cells, heads]`, so that attention reads each head as one stream. Or one
+/// part of its recurrent state, as a row for each slot.
+pub(crate) struct Sheet {
+    pub block: usize,
+    pub kind: Kind,
+    pub tensor: Tensor,
+    pub memory: Arc<dyn BufferType>,
 }
 
-/// The shapes of the blocks that attend to all positions.
-pub(crate) fn full_attention(spec: &Spec) -> impl Iterator<Item = AttentionShape> {
-    spec.layers.iter().filter_map(|layer| match layer {
-        StateShape::Attention(shape) if shape.window.is_none() => Some(*shape),
-        _ => None,
-    })
+/// The form of a [`Sheet`], whatever its number of rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Form {
+    pub dtype: DType,
+    pub width: usize,
+    pub heads: usize,
 }
 
-/// Keys and values of every layer, laid out by head so that attention reads each head as one stream.
+impl Form {
+    /// The two sheets of a block that has state.
+    pub fn of(
+        layer: &StateShape,
+        [key_type, value_type]: [DType; 2],
+    ) -> impl Iterator<Item = (Kind, Self)> + use<> {
+        let forms =
+            match *layer {
+                StateShape::Borrowed(_) => None,
+                StateShape::Attention(shape) => Some(
+                    [(key_type, shape.key_width), (value_type, shape.value_width)]
+                        .map(|(dtype, width)| Self { dtype, width, heads: shape.kv_heads }),
+                ),
+                StateShape::Recurrent(shape) => Some([&shape.history[..], &shape.memory].map(|dims| {
+                    let width = dims.iter().copied().fold(1, usize::saturating_mul);
+                    Self { dtype: DType::F32, width, heads: 1 }
+                })),
+            };
+        Kind::of(layer).zip(forms).into_iter().flat_map(|(kind, forms)| forms.map(|form| (kind, form)))
+    }
+
+    /// The bytes that `rows` take, unless that overflows or a row is no whole number of blocks.
+    pub fn bytes(self, rows: usize) -> Option<usize> {
+        self.dtype.row_bytes(self.width)?.checked_mul(self.heads)?.checked_mul(rows)
+    }
+}
+
 pub(crate) struct Cache {
-    pub layers: Vec<KeysAndValues>,
-    /// Where each layer's are.
-    memories: Vec<Arc<dyn BufferType>>,
+    /// By block; keys before values, and history before memory.
+    pub sheets: Vec<Sheet>,
     pub batching: Batching,
 }
 
 impl Cache {
-    pub fn new(spec: &Spec, options: &Options, backends: &Backends, assignment: &Assignment) -> Result<Self> {
-        let mut layers = Vec::with_capacity(spec.layers.len());
-        let mut memories = Vec::with_capacity(spec.layers.len());
-        for (block, shape) in full_attention(spec).enumerate() {
-            let tensor = |dtype, width| Tensor::new(dtype, &[width, options.cells(), shape.kv_heads]);
-            layers.push(KeysAndValues {
-                keys: tensor(options.key_type, shape.key_width)?,
-                values: tensor(options.value_type, shape.value_width)?,
-            });
-            memories.push(at(backends, assignment.state_site(block))?.buffer_type());
+    pub fn new(spec: &Spec, limits: &Limits, backends: &Backends, assignment: &Assignment) -> Result<Self> {
+        let (Options { key_type, value_type, .. }, mut sheets) = (limits.options, Vec::new());
+        for (block, layer) in spec.layers.iter().enumerate() {
+            let memory = at(backends, assignment.state_site(block))?.buffer_type();
+            for (kind, Form { dtype, width, heads }) in Form::of(layer, [key_type, value_type]) {
+                let tensor = Tensor::new(dtype, &[width, limits.capacity(kind) * kind.rows(), heads])?;
+                sheets.push(Sheet { block, kind, tensor, memory: memory.clone() });
+            }
         }
-        let cache = Self { layers, memories, batching: Batching::Whole };
-        cache.allocate_alike(cache.tensors())?;
+        let cache = Self { sheets, batching: Batching::Whole };
+        cache.allocate_alike(cache.sheets.iter().map(|sheet| &sheet.tensor))?;
         Ok(cache)
-    }
-
-    /// The memory that each of [`Cache::tensors`] is in.
-    pub fn memories(&self) -> impl Iterator<Item = &Arc<dyn BufferType>> {
-        self.memories.iter().flat_map(|memory| [memory, memory])
     }
 
     /// Allocates one tensor for each of the cache's, on the same device.
     pub fn allocate_alike<'a>(&self, tensors: impl Iterator<Item = &'a Tensor>) -> Result<()> {
-        let pairs = Vec::from_iter(tensors.zip(self.memories()));
-        for group in pairs.chunk_by(|a, b| Arc::ptr_eq(a.1, b.1)) {
+        let pairs = Vec::from_iter(tensors.zip(&self.sheets));
+        for group in pairs.chunk_by(|a, b| Arc::ptr_eq(&a.1.memory, &b.1.memory)) {
             let mut context = Context::no_alloc();
             group.iter().try_for_each(|&(tensor, _)| context.adopt(tensor.clone()).map(drop))?;
-            context.allocate(group[0].1)?;
+            context.allocate(&group[0].1.memory)?;
         }
         Ok(())
     }
 
-    /// Each layer's keys, then its values.
-    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.layers.iter().flat_map(|layer| [&layer.keys, &layer.values])
-    }
-
-    /// Copies the first page of each pair to the second, in one batch.
-    pub fn copy_pages(&self, pairs: impl Iterator<Item = (u32, u32)>) -> Result<()> {
+    /// Copies the first unit of each pair to the second, in one batch.
+    pub fn copy_units(&self, pairs: impl Iterator<Item = (Kind, u32, u32)>) -> Result<()> {
         let mut copies = Vec::new();
-        for (from, to) in pairs {
-            for tensor in self.tensors() {
+        for (kind, from, to) in pairs {
+            for Sheet { tensor, .. } in self.sheets.iter().filter(|sheet| sheet.kind == kind) {
                 let [_, row, head_stride, _] = tensor.strides();
-                let len = PAGE_TOKENS * row;
+                let len = kind.rows() * row;
                 copies.extend((0..tensor.shape()[2]).map(|head| RangeCopy {
                     source: tensor,
                     source_offset: head * head_stride + from as usize * len,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use llamero_models::{Model, Spec};
-use llamero_tensor::{Backend, PAGE_TOKENS};
+use llamero_tensor::Backend;
 
 use crate::cache::Cache;
-use crate::ledger::{Growth, Ledger, Sequence};
+use crate::ledger::{Growth, Ledger, Limits, Sequence};
 use crate::placement::{Assignment, Backends, Site};
-use crate::runner::{Inputs, Runner};
+use crate::runner::{Inputs, Output, Runner};
 use crate::state::Undo;
 use crate::{Error, Options, SequenceId};
 
@@ -47,7 +47,6 @@ impl Chunk<'_> {
 /// A model, and the state of the sequences that it is working on.
 pub struct Engine {
     pub(crate) model: Arc<dyn Model>,
-    pub(crate) options: Options,
     pub(crate) ledger: Ledger,
     pub(crate) cache: Cache,
     pub(crate) undo: Undo,
@@ -68,13 +67,13 @@ impl Engine {
         model: Arc<dyn Model>,
         backends: Backends,
         assignment: &Assignment,
-        mut options: Options,
+        options: Options,
     ) -> Result<Self, Error> {
         options.validate(model.spec())?;
-        options.max_batch = options.max_batch.min(options.cells());
-        let cache = Cache::new(model.spec(), &options, &backends, assignment)?;
-        let runner = Runner::new(model.clone(), backends, assignment, &cache, &options)?;
-        Ok(Self { model, options, ledger: Ledger::new(options), cache, undo: Undo::default(), runner })
+        let limits = Limits::new(model.spec(), options);
+        let cache = Cache::new(model.spec(), &limits, &backends, assignment)?;
+        let runner = Runner::new(model.clone(), backends, assignment, &cache, &limits)?;
+        Ok(Self { model, ledger: Ledger::new(limits), cache, undo: Undo::default(), runner })
     }
 
     /// The model's sizes.
@@ -84,7 +83,17 @@ impl Engine {
 
     /// The sizes that it planned for.
     pub fn options(&self) -> &Options {
-        &self.options
+        &self.ledger.limits.options
+    }
+
+    /// The most tokens in one sequence.
+    pub fn longest_sequence(&self) -> usize {
+        self.ledger.limits.longest
+    }
+
+    /// How many checkpoints a sequence can make use of. It is zero if every rewind is exact without them.
+    pub fn useful_checkpoints(&self) -> usize {
+        if self.ledger.limits.forgets() { self.options().checkpoints } else { 0 }
     }
 
     /// Each back end, and the number of the model's ops that have run on it.
@@ -117,7 +126,19 @@ impl Engine {
         self.ledger.remove(sequence)
     }
 
-    /// Shortens a sequence to at most `len` tokens, and returns the length that it really reached.
+    /// Lets later rewinds reach the sequence's present length. Nothing is copied. Its earliest checkpoints give way
+    /// when it has too many, or their windows take too much room.
+    pub fn checkpoint(&mut self, sequence: SequenceId) -> Result<(), Error> {
+        self.ledger.checkpoint(sequence)
+    }
+
+    /// The length that [`Engine::rewind`] would reach.
+    pub fn reachable(&self, sequence: SequenceId, len: usize) -> Result<usize, Error> {
+        self.ledger.reachable(sequence, len)
+    }
+
+    /// Shortens a sequence to at most `len` tokens, and returns the length that it really reached: that of a
+    /// checkpoint if the model is recurrent, and one whose window is still held if it has windows.
     pub fn rewind(&mut self, sequence: SequenceId, len: usize) -> Result<usize, Error> {
         self.ledger.rewind(sequence, len)
     }
@@ -130,57 +151,34 @@ impl Engine {
     /// Appends `chunks`, of at most [`Options::max_batch`] tokens in all, in one pass. Returns the wanted rows of
     /// logits, in order.
     pub fn step(&mut self, chunks: &[Chunk<'_>]) -> Result<&[f32], Error> {
-        let (total, limit) = (chunks.iter().map(|chunk| chunk.tokens.len()).sum(), self.options.max_batch);
+        let (total, limit) = (chunks.iter().map(|chunk| chunk.tokens.len()).sum(), self.options().max_batch);
         if !(1..=limit).contains(&total) {
             return Err(Error::Invalid(format!("a step takes 1 to {limit} tokens, not {total}")));
         }
-        let growths = self.ledger.reserve(&self.growths(chunks)?)?;
-        if let Err(error) = self.run(chunks, &growths) {
-            growths.into_iter().for_each(|growth| self.ledger.cancel(growth));
-            return Err(error);
-        }
-        growths.into_iter().zip(chunks).for_each(|(growth, chunk)| self.ledger.commit(growth, chunk.tokens));
-        Ok(self.runner.logits())
+        self.evaluate(chunks, |_, _| ())?;
+        Ok(self.runner.rows())
     }
 
-    /// Appends `chunks` of any length, in as many steps as they take. `receive` gets each wanted row of logits,
-    /// in order, with the number of its chunk. On failure no sequence has grown.
+    /// Appends `chunks` of any length, in as many passes as they take. `receive` gets each wanted row of logits,
+    /// in order, with the number of its chunk. On failure every sequence is as it was.
     pub fn evaluate(
         &mut self,
         chunks: &[Chunk<'_>],
-        mut receive: impl FnMut(usize, &[f32]),
+        receive: impl FnMut(usize, &[f32]),
     ) -> Result<(), Error> {
-        self.ledger.check_room(&self.growths(chunks)?)?;
-        let lengths: Vec<_> = chunks
-            .iter()
-            .map(|chunk| Ok(self.tokens(chunk.sequence)?.len()))
-            .collect::<Result<_, Error>>()?;
-        let vocabulary = self.spec().vocabulary;
-        for (numbers, batch) in cut(chunks, self.options.max_batch) {
-            match self.step(&batch) {
-                Ok(logits) => {
-                    let owners = numbers
-                        .iter()
-                        .zip(&batch)
-                        .flat_map(|(&number, part)| std::iter::repeat_n(number, part.rows()));
-                    owners.zip(logits.chunks(vocabulary)).for_each(|(number, row)| receive(number, row));
-                }
-                Err(error) => {
-                    chunks
-                        .iter()
-                        .zip(lengths)
-                        .try_for_each(|(chunk, len)| self.rewind(chunk.sequence, len).map(drop))?;
-                    return Err(error);
-                }
-            }
-        }
-        Ok(())
+        self.check_logits()?;
+        self.grow(chunks, Output::Logits, receive)
     }
 
-    /// How much each sequence grows, once its tokens are known to be in the vocabulary.
-    fn growths(&self, chunks: &[Chunk<'_>]) -> Result<Vec<(SequenceId, usize)>, Error> {
-        chunks.iter().try_for_each(|chunk| self.check_tokens(chunk.tokens))?;
-        Ok(chunks.iter().map(|chunk| (chunk.sequence, chunk.tokens.len())).collect())
+    /// Like [`Engine::evaluate`], with last hidden states in place of logits. For a model that is not causal, each
+    /// chunk is a whole sequence.
+    pub fn embed(&mut self, chunks: &[Chunk<'_>], receive: impl FnMut(usize, &[f32])) -> Result<(), Error> {
+        self.grow(chunks, Output::Hidden, receive)
+    }
+
+    /// Refuses a model that has no logits.
+    pub fn check_logits(&self) -> Result<(), Error> {
+        if self.spec().is_causal { Ok(()) } else { Err(Error::NoLogits) }
     }
 
     pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<(), Error> {
@@ -191,46 +189,76 @@ impl Engine {
         }
     }
 
-    fn run(&mut self, chunks: &[Chunk<'_>], growths: &[Growth]) -> Result<(), Error> {
-        self.undo.apply(&self.cache)?;
-        self.cache.copy_pages(growths.iter().filter_map(|growth| growth.copy))?;
-        let mut batch = Inputs::<Vec<i32>>::default();
-        for (chunk, growth) in chunks.iter().zip(growths).filter(|(chunk, _)| !chunk.tokens.is_empty()) {
-            for (position, &token) in (growth.start..).zip(chunk.tokens) {
-                let page = growth.pages[position / PAGE_TOKENS] as usize;
-                batch.tokens.push(token as i32);
-                batch.positions.push(position as i32);
-                batch.cells.push((page * PAGE_TOKENS + position % PAGE_TOKENS) as i32);
-                batch.starts.push(batch.pages.len() as i32);
+    fn grow(
+        &mut self,
+        chunks: &[Chunk<'_>],
+        output: Output,
+        mut receive: impl FnMut(usize, &[f32]),
+    ) -> Result<(), Error> {
+        for chunk in chunks {
+            self.check_tokens(chunk.tokens)?;
+            if !self.spec().is_causal && !self.tokens(chunk.sequence)?.is_empty() {
+                return Err(Error::Invalid(
+                    "this model reads a sequence whole, so none can be continued".to_owned(),
+                ));
             }
-            batch.pages.extend(growth.pages.iter().map(|&page| page as i32));
-            batch
-                .wanted
-                .extend((batch.tokens.len() - chunk.rows()..batch.tokens.len()).map(|row| row as i32));
         }
-        self.runner.run(&batch, &self.cache)?;
-        // Without an early exit, the scan vectorizes.
-        let finite = self.runner.logits().iter().fold(true, |finite, logit| finite & logit.is_finite());
-        if finite { Ok(()) } else { Err(Error::NotFinite) }
+        let added = Vec::from_iter(chunks.iter().map(|chunk| (chunk.sequence, chunk.tokens.len())));
+        let mut growths = self.ledger.reserve(&added)?;
+        let outcome = self.run(chunks, &mut growths, output, &mut receive);
+        for (growth, chunk) in growths.into_iter().zip(chunks) {
+            match outcome {
+                Ok(()) => self.ledger.commit(growth, chunk.tokens),
+                Err(_) => self.ledger.cancel(growth),
+            }
+        }
+        outcome
+    }
+
+    fn run(
+        &mut self,
+        chunks: &[Chunk<'_>],
+        growths: &mut [Growth],
+        output: Output,
+        receive: &mut dyn FnMut(usize, &[f32]),
+    ) -> Result<(), Error> {
+        self.undo.apply(&self.cache)?;
+        self.cache.copy_units(growths.iter().flat_map(|growth| &growth.copies).copied())?;
+        let (is_causal, width) = (self.spec().is_causal, output.width(self.spec()));
+        for parts in cut(chunks, self.options().max_batch, is_causal) {
+            let mut batch = Inputs::default();
+            for (number, part) in &parts {
+                self.ledger.begin_pass(&mut growths[*number], part.tokens.len());
+                batch.push(&growths[*number], part.tokens, part.rows(), is_causal);
+            }
+            self.runner.run(&batch, output, &self.cache)?;
+            parts.iter().for_each(|(number, _)| self.ledger.end_pass(&mut growths[*number]));
+            // Without an early exit, the scan vectorizes.
+            if !self.runner.rows().iter().fold(true, |finite, value| finite & value.is_finite()) {
+                return Err(Error::NotFinite);
+            }
+            let owners = parts.iter().flat_map(|(number, part)| std::iter::repeat_n(*number, part.rows()));
+            owners.zip(self.runner.rows().chunks(width)).for_each(|(number, row)| receive(number, row));
+        }
+        Ok(())
     }
 }
 
-/// Cuts `chunks` into batches of at most `limit` tokens. Each comes with the numbers of the chunks it has parts of.
-fn cut<'a>(chunks: &[Chunk<'a>], limit: usize) -> Vec<(Vec<usize>, Vec<Chunk<'a>>)> {
-    let (mut batches, mut room) = (Vec::<(Vec<_>, Vec<_>)>::new(), 0);
+/// Groups `chunks` into batches of at most `limit` tokens. Each part comes with the number of its chunk.
+fn cut<'a>(chunks: &[Chunk<'a>], limit: usize, may_split: bool) -> Vec<Vec<(usize, Chunk<'a>)>> {
+    let (mut batches, mut room) = (Vec::<Vec<_>>::new(), 0);
     for (number, chunk) in chunks.iter().enumerate() {
         let mut rest = chunk.tokens;
         while !rest.is_empty() {
-            if room == 0 {
-                batches.push(Default::default());
+            if room == 0 || (room < rest.len() && !may_split) {
+                batches.push(Vec::new());
                 room = limit;
             }
             let (tokens, later) = rest.split_at(room.min(rest.len()));
             let logits =
                 if chunk.logits == Logits::Last && !later.is_empty() { Logits::None } else { chunk.logits };
-            if let Some((numbers, parts)) = batches.last_mut() {
-                numbers.push(number);
-                parts.push(Chunk { tokens, logits, ..*chunk });
+            if let Some(parts) = batches.last_mut() {
+                parts.push((number, Chunk { tokens, logits, ..*chunk }));
             }
             (rest, room) = (later, room - tokens.len());
         }

@@ -39,8 +39,11 @@ pub enum Error {
         /// The size of the vocabulary.
         vocabulary: usize,
     },
+    /// The model is not causal, so it predicts no token.
+    #[error("this model makes embeddings: it has no logits, and cannot generate text")]
+    NoLogits,
     /// The model's arithmetic overflowed, or its weights are damaged.
-    #[error("the model produced logits that are not finite; its weights may be damaged")]
+    #[error("the model produced values that are not finite; its weights may be damaged")]
     NotFinite,
     /// A saved state was computed with other weights.
     #[error("the saved state is from another model")]

@@ -14,6 +14,6 @@ mod state;
 
 pub use engine::{Chunk, Engine, Logits};
 pub use error::{Error, FileProblem};
-pub use ledger::SequenceId;
+pub use ledger::{CHECKPOINT_SPREAD, SequenceId};
 pub use options::Options;
 pub use state::{Batching, SavedState};

@@ -6,10 +6,12 @@ mod common;
 
 use std::sync::Arc;
 
+use common::toy::{HYBRID, SLIDING, Toy};
 use common::{TINY, Tiny, feed, load};
 use fastrand::Rng;
 use llamero_cpu::{Cpu, CpuOptions, Isa};
 use llamero_engine::{Chunk, Engine, Logits, Options};
+use llamero_models::StateShape;
 use llamero_models::checkpoint::Checkpoint;
 use llamero_tensor::DType;
 
@@ -20,6 +22,8 @@ const PROMPT: usize = 600;
 struct Case {
     tiny: Tiny,
     checkpoint: Checkpoint,
+    /// The layers of a toy that runs in place of the checkpoint.
+    toy: Option<&'static [StateShape]>,
     isa: Isa,
     state: DType,
     prompt: Vec<u32>,
@@ -39,8 +43,12 @@ impl Case {
             ..=32 => Tiny { width: 96, hidden: 160, heads: 3, kv_heads: 1, ..tiny },
             _ => Tiny { width: 256, hidden: 512, heads: 4, kv_heads: 2, head_width: 64, layers: 1, ..tiny },
         };
+        Self::of(tiny, None, isa, state)
+    }
+
+    fn of(tiny: Tiny, toy: Option<&'static [StateShape]>, isa: Isa, state: DType) -> Self {
         let (checkpoint, prompt) = (tiny.checkpoint(), tiny.prompt(0, PROMPT));
-        let mut case = Self { tiny, checkpoint, isa, state, prompt, expected: Vec::new() };
+        let mut case = Self { tiny, checkpoint, toy, isa, state, prompt, expected: Vec::new() };
         case.expected = case.in_batches(1, true, [512].into_iter().cycle());
         case
     }
@@ -49,7 +57,10 @@ impl Case {
         let cpu = Arc::new(Cpu::new(CpuOptions { threads, isa: Some(self.isa), keep_packed }).unwrap());
         let (key_type, value_type) = (self.state, self.state);
         let options = Options { max_sequences: 3, key_type, value_type, ..Options::new(3 * PROMPT) };
-        Engine::new(load(&self.checkpoint, &*cpu), cpu, options).unwrap()
+        match self.toy {
+            Some(layers) => Toy::engine(layers, cpu, Options { checkpoints: 0, ..options }),
+            None => Engine::new(load(&self.checkpoint, &*cpu), cpu, options).unwrap(),
+        }
     }
 
     fn in_batches(&self, threads: usize, keep_packed: bool, sizes: impl Iterator<Item = usize>) -> Vec<u32> {
@@ -146,6 +157,17 @@ fn decoding_at_every_position() {
     for state in [DType::F16, DType::Q8_0, DType::Q4_0] {
         every_isa(|isa| {
             let case = Case::new(isa, DType::Q4_0, state);
+            case.check(&case.in_batches(2, true, std::iter::repeat(1)), "one token at a time");
+        });
+    }
+}
+
+#[test]
+fn windows_and_recurrent_layers() {
+    for (layers, state) in [(SLIDING, DType::Q8_0), (HYBRID, DType::F16)] {
+        every_isa(|isa| {
+            let case = Case::of(TINY, Some(layers), isa, state);
+            case.check_threads_batches_and_neighbours();
             case.check(&case.in_batches(2, true, std::iter::repeat(1)), "one token at a time");
         });
     }

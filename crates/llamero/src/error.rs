@@ -142,6 +142,7 @@ impl Internal for llamero_engine::Error {
         match self {
             Self::ContextFull { .. } | Self::CacheFull { .. } => ErrorKind::ContextFull,
             Self::Model(error) => error.class(),
+            Self::NoLogits => ErrorKind::Unsupported,
             Self::NotFinite => ErrorKind::InvalidModel,
             Self::OtherModel | Self::OtherCacheTypes { .. } => ErrorKind::InvalidState,
             Self::File { problem: Problem::Damaged(_) | Problem::Unsupported(_), .. } => {

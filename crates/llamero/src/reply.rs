@@ -4,11 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use llamero_engine::CHECKPOINT_SPREAD;
 use llamero_engine::sampling::Sampler;
 use llamero_text::{StopMatcher, StreamDecoder};
 
 use crate::error::Internal;
 use crate::{Chunk, Error, ErrorKind, Logits, Result, Sampling, Sequence, Session};
+
+/// From one turn to the next, chat templates change at most this many tokens at the end of a prompt.
+const TEMPLATE_TAIL: usize = 16;
 
 /// How a [`Reply`] is sampled, and when it ends.
 #[derive(Clone, Debug, Default)]
@@ -106,6 +110,8 @@ pub struct Reply<'a> {
     stops: StopMatcher,
     /// The prompt, then the generated tokens.
     tokens: Vec<u32>,
+    /// The lengths at which the sequence gets a checkpoint.
+    checkpoints: Vec<usize>,
     stats: ReplyStats,
     end: Option<Result<FinishReason>>,
 }
@@ -132,6 +138,11 @@ impl<'a> Reply<'a> {
         let shared =
             session.tokens(sequence)?.iter().zip(reusable).take_while(|(held, new)| held == new).count();
         let reused_tokens = session.rewind(sequence, shared)?;
+        let checkpoints =
+            checkpoints(reused_tokens, shared, prompt.len(), session.engine.useful_checkpoints());
+        if checkpoints.contains(&reused_tokens) {
+            session.checkpoint(sequence)?;
+        }
         Ok(Self {
             session,
             sequence,
@@ -140,6 +151,7 @@ impl<'a> Reply<'a> {
             decoder: StreamDecoder::new(),
             stops: StopMatcher::new(&options.stops),
             tokens: prompt.to_vec(),
+            checkpoints,
             stats: ReplyStats { prompt_tokens: prompt.len(), reused_tokens, ..ReplyStats::default() },
             end: None,
         })
@@ -197,8 +209,9 @@ impl<'a> Reply<'a> {
 
     /// Evaluates the next batch of tokens. After the last of them, it chooses the one that follows.
     fn evaluate_batch(&mut self) -> Result<Option<u32>> {
-        let waiting = &self.tokens[self.evaluated()..];
-        let batch = &waiting[..waiting.len().min(self.session.batch_size())];
+        let (held, waiting) = (self.evaluated(), &self.tokens[self.evaluated()..]);
+        let to_checkpoints = self.checkpoints.iter().filter(|&&len| len > held).map(|len| len - held);
+        let batch = &waiting[..to_checkpoints.fold(waiting.len().min(self.session.batch_size()), usize::min)];
         let logits =
             if batch.len() == waiting.len() && !self.is_at_limit() { Logits::Last } else { Logits::None };
 
@@ -210,6 +223,9 @@ impl<'a> Reply<'a> {
             sampling_time = start.elapsed();
         })?;
         let time = start.elapsed().saturating_sub(sampling_time);
+        if self.checkpoints.contains(&(held + batch.len())) {
+            self.session.checkpoint(self.sequence)?;
+        }
 
         self.stats.sampling_time += sampling_time;
         if self.stats.generated_tokens == 0 {
@@ -258,9 +274,27 @@ impl Iterator for Reply<'_> {
 
 impl std::iter::FusedIterator for Reply<'_> {}
 
+/// Up to `count` lengths at which the next prompt is likely to part from this one, which has `len` tokens. It starts
+/// with `shared` tokens of the sequence, of which `reused` could be kept.
+fn checkpoints(reused: usize, shared: usize, len: usize, count: usize) -> Vec<usize> {
+    let likeliest_first = [
+        // The same prompt again, or the next turn under a template that rewrites the end of this one.
+        len.saturating_sub(TEMPLATE_TAIL),
+        // The next turn, with a reply that was changed.
+        len,
+        // Another ending where this prompt had one.
+        shared,
+        // Another question after a long text.
+        len.saturating_sub(CHECKPOINT_SPREAD),
+    ];
+    likeliest_first.into_iter().take(count).map(|len| len.max(reused)).collect()
+}
+
 /// Refuses a prompt that cannot be evaluated, before the sequence loses anything to it.
 fn check_prompt(session: &Session, prompt: &[u32]) -> Result<()> {
-    let (len, context, vocabulary) = (prompt.len(), session.context(), session.model().vocabulary_size());
+    session.engine.check_logits().map_err(Internal::public)?;
+    let (len, context, vocabulary) =
+        (prompt.len(), session.longest_sequence(), session.model().vocabulary_size());
     if len == 0 {
         return Err(Error::new(ErrorKind::InvalidInput, "the prompt is empty"));
     }

@@ -18,6 +18,7 @@ pub struct SessionOptions {
     context: Option<usize>,
     batch_size: Option<usize>,
     max_sequences: Option<usize>,
+    checkpoints: Option<usize>,
     threads: Option<usize>,
     key_type: Option<DType>,
     value_type: Option<DType>,
@@ -33,12 +34,13 @@ impl SessionOptions {
     /// The tokens that all sequences together can hold. One sequence may use them all.
     ///
     /// The default is the model's trained length, reduced with a warning if that would not fit in memory. A context
-    /// that is set here is never reduced.
+    /// that is set here is reduced only to what a model with a fixed number of positions can use.
     pub fn context(self, tokens: usize) -> Self {
         Self { context: Some(tokens), ..self }
     }
 
-    /// The most tokens in one pass through the model: 512 by default. On the CPU it changes no result.
+    /// The most tokens in one pass through the model: 512 by default. On the CPU it changes no result. A model
+    /// that reads a text whole, as BERT does, takes the longest text that it can in one pass.
     pub fn batch_size(self, tokens: usize) -> Self {
         Self { batch_size: Some(tokens), ..self }
     }
@@ -46,6 +48,12 @@ impl SessionOptions {
     /// How many sequences can exist at once: 1 by default.
     pub fn max_sequences(self, sequences: usize) -> Self {
         Self { max_sequences: Some(sequences), ..self }
+    }
+
+    /// How many [checkpoints](Session::checkpoint) each sequence keeps: 4 by default. Only a model with recurrent
+    /// layers or sliding windows reserves memory for them.
+    pub fn checkpoints(self, checkpoints: usize) -> Self {
+        Self { checkpoints: Some(checkpoints), ..self }
     }
 
     /// The threads that compute: [one for each core](crate::system::default_threads) by default. It changes no
@@ -80,6 +88,7 @@ impl SessionOptions {
             context: self.context.unwrap_or(context),
             max_batch: self.batch_size.unwrap_or(defaults.max_batch),
             max_sequences: self.max_sequences.unwrap_or(defaults.max_sequences),
+            checkpoints: self.checkpoints.unwrap_or(defaults.checkpoints),
             key_type: self.key_type.unwrap_or(defaults.key_type),
             value_type: self.value_type.unwrap_or(defaults.value_type),
         }
@@ -91,6 +100,7 @@ impl SessionOptions {
             context: self.context.or(defaults.context),
             batch_size: self.batch_size.or(defaults.batch_size),
             max_sequences: self.max_sequences.or(defaults.max_sequences),
+            checkpoints: self.checkpoints.or(defaults.checkpoints),
             threads: self.threads.or(defaults.threads),
             key_type: self.key_type.or(defaults.key_type),
             value_type: self.value_type.or(defaults.value_type),
@@ -100,26 +110,36 @@ impl SessionOptions {
     fn resolve(&self, model: &Model) -> Result<Options> {
         let (placed, trained) = (&model.0.placed, model.trained_context());
         let mut options = self.for_engine(trained);
+        let spec = placed.network.spec();
         if self.has_context() {
+            let longest = options.longest_context(spec);
+            if spec.has_fixed_context && (1..options.context).contains(&longest) {
+                tracing::warn!(
+                    "the context is reduced to {longest} tokens: the model has only {trained} positions"
+                );
+                options.context = longest;
+            }
             return Ok(options);
         }
-        let per_token = options.state_bytes_per_token(placed.network.spec()).map_err(Internal::public)?;
+        let (wanted, longest) = (options, trained.min(Options::MAX_CONTEXT));
+        let state_bytes = |context| Options { context, ..wanted }.state_bytes(spec, |_| true);
         let host_room = [placed.memory_left, platform::available_memory()].into_iter().flatten().min();
         let shortage;
         (options.context, shortage) = match host_room {
             _ if !placed.gpus.is_empty() => {
                 (placed.placement.context, "which do not fit beside the layers".to_owned())
             }
-            Some(room) => {
-                (fitting_context(trained, per_token, room), format!("and {} are spare", mebibytes(room)))
-            }
+            Some(room) => (
+                fitting_context(longest, room, state_bytes).map_err(Internal::public)?,
+                format!("and {} are spare", mebibytes(room)),
+            ),
             None => return Ok(options),
         };
         if options.context < trained {
             tracing::warn!(
                 "the context is reduced to {} tokens: the trained {trained} need {}, {shortage}",
                 options.context,
-                mebibytes((trained as u64).saturating_mul(per_token as u64)),
+                mebibytes(state_bytes(longest).map_err(Internal::public)?),
             );
         }
         Ok(options)
@@ -209,6 +229,11 @@ impl Session {
         self.engine.options().context
     }
 
+    /// The most tokens in one sequence: the context, unless the model has fewer positions.
+    pub fn longest_sequence(&self) -> usize {
+        self.engine.longest_sequence()
+    }
+
     /// The most tokens in one pass through the model.
     pub fn batch_size(&self) -> usize {
         self.engine.options().max_batch
@@ -261,7 +286,22 @@ impl Session {
         self.engine.remove(sequence.0).map_err(Internal::public)
     }
 
+    /// Lets later [rewinds](Session::rewind) reach the sequence's present length. Nothing is copied, and forks and
+    /// saved states inherit it. The earliest checkpoints give way when there are [too
+    /// many](SessionOptions::checkpoints), or when their windows take too much room.
+    pub fn checkpoint(&mut self, sequence: Sequence) -> Result<()> {
+        self.engine.checkpoint(sequence.0).map_err(Internal::public)
+    }
+
+    /// The length that [`Session::rewind`] would reach.
+    pub fn reachable(&self, sequence: Sequence, len: usize) -> Result<usize> {
+        self.engine.reachable(sequence.0, len).map_err(Internal::public)
+    }
+
     /// Shortens a sequence to at most `len` tokens, and returns the length that it really reached.
+    ///
+    /// That can be less than `len`: recurrent layers go back only to a [checkpoint](Session::checkpoint), and layers
+    /// with a sliding window only to where the window is still held. Evaluate the missing tokens again.
     pub fn rewind(&mut self, sequence: Sequence, len: usize) -> Result<usize> {
         self.engine.rewind(sequence.0, len).map_err(Internal::public)
     }
@@ -283,7 +323,8 @@ impl Session {
     /// Starts the model's reply to `prompt`. The work is done as the reply is iterated.
     ///
     /// `prompt` is the whole text so far. What the sequence already holds of its start is reused and the rest is
-    /// dropped, so the next turn of a conversation computes only its new tokens.
+    /// dropped, so the next turn of a conversation computes only its new tokens. For a model that needs them, the
+    /// reply leaves [checkpoints](Session::checkpoint) where the next prompt is likely to part from this one.
     pub fn reply(&mut self, sequence: Sequence, prompt: &[u32], options: &ReplyOptions) -> Result<Reply<'_>> {
         Reply::start(self, sequence, prompt, options)
     }

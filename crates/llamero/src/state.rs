@@ -47,7 +47,7 @@ impl State {
         self.0.sequences()
     }
 
-    /// The bytes that the keys and values take. What sequences share is counted once.
+    /// The bytes that the state takes. What sequences share in layers of full attention is counted once.
     pub fn size_bytes(&self) -> u64 {
         self.0.bytes() as u64
     }
@@ -88,7 +88,7 @@ impl Session {
         self.restore_prefix(sequence, state, usize::MAX).map(drop)
     }
 
-    /// Like [`Session::restore`], for at most the first `len` tokens. Returns the length that it really reached.
+    /// Like [`Session::restore`], and then [`Session::rewind`] to `len`. Returns the length that it really reached.
     pub fn restore_prefix(&mut self, sequence: Sequence, state: &State, len: usize) -> Result<usize> {
         if let count @ 2.. = state.sequences().count() {
             let problem = format!("the saved state holds {count} sequences, not one");

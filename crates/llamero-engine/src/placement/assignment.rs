@@ -7,6 +7,7 @@ use llamero_models::checkpoint::Checkpoint;
 use llamero_models::{Model, Part, Weight};
 use llamero_tensor::{Backend, ErrorKind, Tensor};
 
+use super::Offload;
 use crate::Error;
 
 /// A device. GPUs sort before the host, which is the order in which a scheduler prefers them.
@@ -34,6 +35,8 @@ pub struct Assignment {
     layers: Vec<Site>,
     /// Whether a block's state is where the block is, and not on the host.
     pub offload_state: bool,
+    /// The first blocks, whose experts are on the host wherever the rest of them is.
+    pub host_experts: usize,
     /// Weights that do not follow their layer, by name.
     pub overrides: HashMap<String, Site>,
     /// Whether large batches borrow the first GPU.
@@ -53,7 +56,7 @@ impl Assignment {
         let offloaded = counts.iter().enumerate().flat_map(|(gpu, &count)| std::iter::repeat_n(gpu, count));
         let offloaded = Vec::from_iter(offloaded.take(blocks + 1).map(Site::Gpu));
         let layers = [vec![Site::Host; blocks + 1 - offloaded.len()], offloaded].concat();
-        Self { layers, offload_state: true, overrides: HashMap::new(), borrowing: None }
+        Self { layers, offload_state: true, host_experts: 0, overrides: HashMap::new(), borrowing: None }
     }
 
     /// The site of each layer.
@@ -64,6 +67,11 @@ impl Assignment {
     /// The number of layers on GPUs.
     pub fn gpu_layers(&self) -> usize {
         self.layers.len() - self.layers_at(Site::Host)
+    }
+
+    /// How much is on GPUs.
+    pub fn offload(&self) -> Offload {
+        Offload { layers: self.gpu_layers(), host_experts: self.host_experts }
     }
 
     /// The number of layers at `site`.
@@ -120,7 +128,11 @@ impl Assignment {
     ) -> Result<Placed, Error> {
         let (mut made, mut weights) = (HashMap::<_, Tensor>::new(), Vec::new());
         let model = llamero_models::load(checkpoint, &mut |weight| {
-            let site = self.overrides.get(weight.name).copied().unwrap_or(self.site(weight.part));
+            let site = match (self.overrides.get(weight.name), weight.part) {
+                (Some(&site), _) => site,
+                (None, Part::Block(block)) if weight.is_routed && block < self.host_experts => Site::Host,
+                (None, part) => self.site(part),
+            };
             let key = (site, weight.name.to_owned());
             let tensor = made.get(&key).cloned().map_or_else(|| make(site, &weight), Ok)?;
             made.insert(key, tensor.clone());

@@ -1,5 +1,8 @@
 //! Decides what fits in host memory. These are pure functions of sizes in bytes.
 
+use super::planner::largest;
+use crate::Error;
+
 const MIB: u64 = 1 << 20;
 /// Kept free for activations, logits, thread stacks and the allocator's own needs.
 const WORKING_ROOM: u64 = 256 * MIB;
@@ -17,14 +20,16 @@ pub(super) fn room_for(state: u64) -> u64 {
 }
 
 /// The longest context, up to `trained`, whose state leaves a quarter of `room` and some working memory free.
-pub fn fitting_context(trained: usize, bytes_per_token: usize, room: u64) -> usize {
+/// `state_bytes` gives the state of a context.
+pub fn fitting_context(
+    trained: usize,
+    room: u64,
+    state_bytes: impl Fn(usize) -> Result<u64, Error>,
+) -> Result<usize, Error> {
     let for_state = (room - room / 4).saturating_sub(WORKING_ROOM);
-    let fitting = usize::try_from(for_state / bytes_per_token.max(1) as u64).unwrap_or(usize::MAX);
-    if fitting >= trained {
-        trained
-    } else {
-        (fitting - fitting % CONTEXT_STEP).max(CONTEXT_STEP).min(trained)
-    }
+    let length = |steps: usize| (steps * CONTEXT_STEP).min(trained);
+    largest(1..=trained.div_ceil(CONTEXT_STEP), |steps| Ok(state_bytes(length(steps))? <= for_state))
+        .map(length)
 }
 
 /// A size for a message.
@@ -39,7 +44,9 @@ mod tests {
     #[test]
     fn the_context_shrinks_only_when_it_must() {
         // Llama 3 8B keeps 128 KiB for a token, so 16 GiB at its trained length.
-        let fit = |trained, room_mib| fitting_context(trained, 128 << 10, room_mib * MIB);
+        let fit = |trained, room_mib| {
+            fitting_context(trained, room_mib * MIB, |tokens| Ok(tokens as u64 * (128 << 10))).unwrap()
+        };
         assert_eq!(fit(131_072, 32_768), 131_072);
         assert_eq!(fit(131_072, 4096), (3072 - 256) * 8);
         assert_eq!(fit(131_072, 4100), (3072 - 256) * 8);

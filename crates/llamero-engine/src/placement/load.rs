@@ -6,6 +6,7 @@ use std::sync::Arc;
 use llamero_models::{Model, Part};
 use llamero_tensor::{Backend, Buffer, DType, ErrorKind, Tensor};
 
+use super::ladder::Ladder;
 use super::planner::Ceiling;
 use super::{Clock, Gpu, Proposal, Request, Site};
 use crate::Error;
@@ -45,11 +46,11 @@ impl Request<'_> {
     pub fn load(&self, host: Host<'_>, clock: &dyn Clock) -> Result<(Proposal, Arc<dyn Model>), Error> {
         let mut loader = Loader { request: self, host, clock, head_is_slow: false };
         let first = self.plan()?;
-        let planned = first.assignment.gpu_layers();
+        let planned = first.assignment.offload();
         let mut outcome = loader.attempt(&first)?;
         // The head often has another type than the one that was measured.
-        if matches!(outcome, Err(Setback::Paging(_))) && planned > 1 {
-            let head = self.plan_under(Some(Ceiling { layers: 1 }))?;
+        if matches!(outcome, Err(Setback::Paging(_))) && planned.layers > 1 {
+            let head = self.plan_under(Some(Ceiling { rung: 1 }))?;
             loader.head_is_slow = matches!(loader.attempt(&head)?, Err(Setback::Paging(_)));
             if loader.head_is_slow {
                 outcome = loader.attempt(&first)?;
@@ -57,11 +58,13 @@ impl Request<'_> {
         }
         let cause = match outcome {
             Ok(model) => return Ok((first, model)),
-            Err(Setback::NoMemory(error)) if self.layers.is_some() || planned == 0 => return Err(error),
+            Err(Setback::NoMemory(error)) if self.layers.is_some() || planned.layers == 0 => {
+                return Err(error);
+            }
             Err(Setback::NoMemory(error)) => format!("an allocation failed ({error})"),
             Err(Setback::Paging(name)) => format!("{name} was slow, as it is when its driver pages"),
         };
-        tracing::warn!("with {planned} layers {cause}; trying with less, which loads the weights again");
+        tracing::warn!("with {planned} {cause}; trying with less, which loads the weights again");
         loader.back_off(&first, &cause)
     }
 }
@@ -70,26 +73,29 @@ impl Loader<'_> {
     /// The same layers may do with a shorter context and no borrowing. After that the steps down double until one
     /// works, since the answer is usually close, and bisection ends the search.
     fn back_off(&self, first: &Proposal, cause: &str) -> Result<(Proposal, Arc<dyn Model>), Error> {
-        let planned = first.assignment.gpu_layers();
-        let plain = self.request.plan_under(Some(Ceiling { layers: planned }))?;
+        let (ladder, wanted) = (Ladder::new(self.request)?.0, first.assignment.offload());
+        let planned = ladder.rung(wanted);
+        let plain = self.request.plan_under(Some(Ceiling { rung: planned }))?;
         let has_extras =
             plain.assignment != first.assignment || plain.options.context < first.options.context;
         let (mut good, mut bad, mut step) = (0, planned + usize::from(has_extras), 1);
         loop {
-            let layers = bad.saturating_sub(step).max(usize::midpoint(good, bad));
-            let mut proposal = self.request.plan_under(Some(Ceiling { layers }))?;
-            let tried = proposal.assignment.gpu_layers();
+            let rung = bad.saturating_sub(step).max(usize::midpoint(good, bad));
+            let mut proposal = self.request.plan_under(Some(Ceiling { rung }))?;
+            let offload = proposal.assignment.offload();
+            let tried = ladder.rung(offload);
             match self.attempt(&proposal)? {
-                Ok(model) if layers + 1 >= bad => {
-                    proposal.warnings.push(match tried == planned {
+                Ok(model) if rung + 1 >= bad => {
+                    let (layers, reservation) = (offload.layers, offload.reservation());
+                    proposal.warnings.push(match offload == wanted {
                         true => {
                             format!("{cause}, so no spare memory goes to a longer context or to borrowing")
                         }
-                        false => format!("with {planned} layers {cause}, so {tried} are offloaded"),
+                        false => format!("with {wanted} {cause}, so {layers}{reservation} are offloaded"),
                     });
                     return Ok((proposal, model));
                 }
-                Ok(_) => good = layers,
+                Ok(_) => good = rung,
                 Err(Setback::NoMemory(error)) if tried == 0 => return Err(error),
                 Err(_) => (good, bad) = (if good < tried { good } else { 0 }, tried),
             }

@@ -5,6 +5,7 @@
 
 mod assignment;
 pub mod host;
+mod ladder;
 mod load;
 mod phantom;
 mod planner;
@@ -14,12 +15,13 @@ mod trial;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use llamero_models::Spec;
 use llamero_models::checkpoint::Checkpoint;
-use llamero_models::{Spec, Weight};
-use llamero_tensor::{Backend, Tensor};
+use llamero_tensor::Backend;
 
 pub(crate) use assignment::at;
 pub use assignment::{Assignment, Backends, Borrowing, Site};
+pub use ladder::Offload;
 pub use probe::{Clock, Rates, WallClock};
 
 use crate::{Error, Options};
@@ -89,8 +91,11 @@ pub struct Request<'a> {
     pub gpus: Vec<Gpu>,
     /// The layers to offload, or `None` to choose.
     pub layers: Option<usize>,
-    /// A number of layers that was measured to be the best.
-    pub remembered: Option<usize>,
+    /// The first blocks whose experts stay on the host. `None` leaves that to the planner if `layers` is left to it,
+    /// and otherwise means none.
+    pub host_experts: Option<usize>,
+    /// What was measured to be the best.
+    pub remembered: Option<Offload>,
     /// Each GPU's share of the layers. They are not negative, and not all zero.
     pub split: Option<Vec<f64>>,
     /// Weights that do not follow their layer, by name.
@@ -114,6 +119,7 @@ impl<'a> Request<'a> {
             host_memory: None,
             gpus: Vec::new(),
             layers: None,
+            host_experts: None,
             remembered: None,
             split: None,
             overrides: HashMap::new(),
@@ -134,7 +140,7 @@ impl<'a> Request<'a> {
 pub struct Footprint {
     /// Weights.
     pub weights: u64,
-    /// Keys and values.
+    /// Keys, values and recurrent state.
     pub state: u64,
     /// The inputs and intermediate results of the largest batch.
     pub scratch: u64,
@@ -185,8 +191,7 @@ pub struct Proposal {
 
 /// The sizes of the model in `checkpoint`. No weight is read.
 pub fn survey(checkpoint: &Checkpoint) -> Result<Spec, Error> {
-    let mut describe = |weight: Weight<'_>| Ok(Tensor::new(weight.dtype, weight.shape)?);
-    Ok(quietly(|| llamero_models::load(checkpoint, &mut describe))?.spec().clone())
+    Ok(ladder::survey_experts(checkpoint)?.0)
 }
 
 /// Builds a model for planning. Its warnings are left for the build that counts.

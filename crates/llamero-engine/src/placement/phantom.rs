@@ -5,7 +5,7 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use llamero_tensor::backend::{Bindings, CopyRegion, Node, Program, Region, Span};
+use llamero_tensor::backend::{Bindings, CopyRegion, Node, Operand, Program, Region, Span};
 use llamero_tensor::{Backend, Buffer, BufferType, DType, Device, Op, Result, Tensor, Usage};
 
 use super::Rates;
@@ -89,15 +89,28 @@ fn node_seconds(node: &Node, rates: &Rates) -> f64 {
         (Op::MatMul, [matrix, _]) => {
             (matrix.layout.byte_len() as f64, results * matrix.layout.shape[0] as f64)
         }
-        (Op::PagedAttention { .. }, [_, keys, values, ..]) => {
+        (Op::RoutedMatMul, [experts, _, choices]) => {
+            // Tokens are taken to choose at random, and an expert that several of them choose is read once.
+            let ([inputs, _, count, _], [used, tokens, ..]) = (experts.layout.shape, choices.layout.shape);
+            let unused = (1.0 - used as f64 / count as f64).max(0.0).powf(tokens as f64);
+            (experts.layout.byte_len() as f64 * (1.0 - unused), results * inputs as f64)
+        }
+        // One slot is read, and later written. Each value of it decays, recalls, learns and answers.
+        (Op::DeltaRule, [.., memory]) => (slot_bytes(memory), 4.0 * results * memory.layout.shape[1] as f64),
+        (Op::KeepMemory, _) => (slot_bytes(&node.output), 0.0),
+        (Op::PagedAttention { window, .. }, [_, keys, values, ..]) => {
             let cells = keys.layout.shape[1];
-            let depth = cells.min(TYPICAL_DEPTH) as f64;
+            let depth = cells.min(TYPICAL_DEPTH).min(window.unwrap_or(cells)) as f64;
             let state = keys.layout.byte_len() as f64 + values.layout.byte_len() as f64;
             (state * depth / cells as f64, 2.0 * results * depth)
         }
         _ => (0.0, 0.0),
     };
     rates.op_seconds + (bytes / rates.read_bytes).max(multiplications / rates.multiplications)
+}
+
+fn slot_bytes(memory: &Operand) -> f64 {
+    (memory.layout.byte_len() / memory.layout.shape[3]) as f64
 }
 
 struct Delay {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use llamero_tensor::{Backend, Tensor};
+use llamero_tensor::Backend;
 
 use super::phantom::Phantom;
 use super::{Assignment, Footprint, Request, Site, at, quietly};
@@ -38,11 +38,7 @@ impl Trial {
         let engine = Engine::spread(placed.model, backends.collect(), &assignment, options)?;
         let mut footprints = BTreeMap::new();
         for (((&site, phantom), backend), weights) in phantoms.iter().zip(real.values()).zip(weights) {
-            let blocks = engine.cache.layers.iter().enumerate();
-            let state = blocks
-                .filter(|&(block, _)| assignment.state_site(block) == site)
-                .flat_map(|(_, state)| [&state.keys, &state.values].map(Tensor::byte_len))
-                .fold(0, |sum: u64, bytes| sum.saturating_add(bytes as u64));
+            let state = options.state_bytes(engine.spec(), |block| assignment.state_site(block) == site)?;
             let scratch = (phantom.tally().bytes - weights).saturating_sub(state);
             let overhead = backend.statistics().allocated_bytes;
             footprints.insert(site, Footprint { weights, state, scratch, overhead });
@@ -52,14 +48,18 @@ impl Trial {
 
     /// The largest batch that a prompt is read in.
     pub fn batch(&self) -> usize {
-        self.options.max_batch.min(self.options.context)
+        self.options.max_batch.min(self.engine.longest_sequence())
     }
 
     /// The predicted time for a pass over this many tokens.
     pub fn seconds(&mut self, tokens: usize) -> Result<f64, Error> {
         let sequence = self.engine.add_sequence()?;
         let tokens = llamero_tensor::backend::try_vec(tokens)?;
-        self.engine.step(&[Chunk { sequence, tokens: &tokens, logits: Logits::Last }])?;
+        let chunks = [Chunk { sequence, tokens: &tokens, logits: Logits::Last }];
+        match self.engine.spec().is_causal {
+            true => self.engine.evaluate(&chunks, |_, _| ())?,
+            false => self.engine.embed(&chunks, |_, _| ())?,
+        }
         self.engine.remove(sequence)?;
         Ok(self.phantoms.values().map(|phantom| std::mem::take(&mut phantom.tally().seconds)).sum())
     }

@@ -5,7 +5,7 @@ mod pins;
 
 use std::sync::Arc;
 
-use llamero_models::{LayerState, Model};
+use llamero_models::{LayerState, Model, Spec};
 use llamero_tensor::backend::try_vec;
 use llamero_tensor::{Backend, Graph, Plan, Result, Scheduler, Tensor};
 
@@ -13,21 +13,36 @@ pub(crate) use self::inputs::Inputs;
 use self::inputs::Receivers;
 use crate::Options;
 use crate::cache::Cache;
+use crate::ledger::Limits;
 use crate::placement::{Assignment, Backends, Site};
 
 /// Enough for every batch size that a busy server cycles through between prompts.
 const KEPT_PLANS: usize = 32;
+
+/// What a pass gives for each wanted token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Output {
+    Logits,
+    Hidden,
+}
+
+impl Output {
+    pub fn width(self, spec: &Spec) -> usize {
+        if self == Self::Logits { spec.vocabulary } else { spec.width }
+    }
+}
 
 /// All that a graph is built from. Everything else about a batch is input data.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Key {
     tokens: usize,
     wanted: usize,
+    output: Output,
 }
 
 struct Prepared {
     plan: Plan,
-    logits: Tensor,
+    result: Tensor,
 }
 
 pub(crate) struct Runner {
@@ -42,48 +57,52 @@ pub(crate) struct Runner {
     worst: Key,
     /// Most recently used last. A batch that has no plan must be cut.
     plans: Vec<(Key, Option<Prepared>)>,
-    logits: Vec<f32>,
+    rows: Vec<f32>,
 }
 
 impl Runner {
-    /// Reserves memory for a full batch that wants a row of logits for each sequence.
+    /// Reserves memory for a full batch that wants a row of logits for each sequence, or else every hidden state.
     pub fn new(
         model: Arc<dyn Model>,
         backends: Backends,
         assignment: &Assignment,
         cache: &Cache,
-        options: &Options,
+        limits: &Limits,
     ) -> Result<Self> {
-        let worst = Key { tokens: options.max_batch, wanted: options.max_sequences.min(options.max_batch) };
+        let Options { max_batch: tokens, max_sequences, .. } = limits.options;
+        let worst = match model.spec().is_causal {
+            true => Key { tokens, wanted: max_sequences.min(tokens), output: Output::Logits },
+            false => Key { tokens, wanted: tokens, output: Output::Hidden },
+        };
         let mut runner = Self {
-            model,
             assignment: assignment.clone(),
             sites: backends.keys().copied().collect(),
             operations: vec![0; backends.len()],
-            receivers: Receivers::new(&backends, assignment, cache.layers.len(), options)?,
+            receivers: Receivers::new(&backends, assignment, model.spec(), limits)?,
+            model,
             scheduler: Scheduler::new(backends.into_values()),
             worst,
             plans: Vec::new(),
-            logits: Vec::new(),
+            rows: Vec::new(),
         };
         let prepared = runner.prepare(worst, cache)?;
         runner.plans.push((worst, prepared));
         Ok(runner)
     }
 
-    /// Writes the state of `batch` and leaves its rows in [`Runner::logits`].
-    pub fn run(&mut self, batch: &Inputs<Vec<i32>>, cache: &Cache) -> Result<()> {
-        let len = batch.wanted.len() * self.model.spec().vocabulary;
-        if self.logits.capacity() < len {
-            self.logits = try_vec(len)?;
+    /// Writes the state of `batch` and leaves its rows in [`Runner::rows`].
+    pub fn run(&mut self, batch: &Inputs<Vec<i32>>, output: Output, cache: &Cache) -> Result<()> {
+        let len = batch.wanted.len() * output.width(self.model.spec());
+        if self.rows.capacity() < len {
+            self.rows = try_vec(len)?;
         }
-        self.logits.resize(len, 0.0);
-        self.run_part(batch, 0, cache)
+        self.rows.resize(len, 0.0);
+        self.run_part(batch, output, 0, cache)
     }
 
     /// The wanted rows of the last batch.
-    pub fn logits(&self) -> &[f32] {
-        &self.logits
+    pub fn rows(&self) -> &[f32] {
+        &self.rows
     }
 
     /// Each back end, and the number of ops that have run on it.
@@ -91,23 +110,29 @@ impl Runner {
         self.scheduler.backends().iter().zip(self.operations.iter().copied())
     }
 
-    /// Runs `batch`, whose logits start at `first_row`: in one pass if the reserved memory allows.
-    fn run_part(&mut self, batch: &Inputs<Vec<i32>>, first_row: usize, cache: &Cache) -> Result<()> {
-        let key = batch.key();
+    /// Runs `batch`, whose rows start at `first_row`: in one pass if the reserved memory allows.
+    fn run_part(
+        &mut self,
+        batch: &Inputs<Vec<i32>>,
+        output: Output,
+        first_row: usize,
+        cache: &Cache,
+    ) -> Result<()> {
+        let key = Key { tokens: batch.len(), wanted: batch.wanted.len(), output };
         let mut prepared = match self.plans.iter().rposition(|(known, _)| *known == key) {
             Some(found) => self.plans.remove(found).1,
             None => self.prepare(key, cache)?,
         };
-        if let Some(Prepared { plan, logits }) = &mut prepared {
+        if let Some(Prepared { plan, result }) = &mut prepared {
             self.receivers.upload(batch)?;
-            let vocabulary = self.model.spec().vocabulary;
-            let rows = &mut self.logits[first_row * vocabulary..][..key.wanted * vocabulary];
-            plan.run_then(|| if rows.is_empty() { Ok(()) } else { logits.get(rows) })?;
+            let width = output.width(self.model.spec());
+            let rows = &mut self.rows[first_row * width..][..key.wanted * width];
+            plan.run_then(|| if rows.is_empty() { Ok(()) } else { result.get(rows) })?;
             plan.splits().iter().for_each(|split| self.operations[split.backend] += split.nodes.len() as u64);
         } else {
             let [first, second] = batch.halves();
-            self.run_part(&first, first_row, cache)?;
-            self.run_part(&second, first_row + first.wanted.len(), cache)?;
+            self.run_part(&first, output, first_row, cache)?;
+            self.run_part(&second, output, first_row + first.wanted.len(), cache)?;
         }
         if self.plans.len() == KEPT_PLANS {
             self.plans.remove(0);
@@ -118,14 +143,16 @@ impl Runner {
 
     /// The plan for `key`, unless it needs more memory on a GPU than is reserved there.
     fn prepare(&mut self, key: Key, cache: &Cache) -> Result<Option<Prepared>> {
-        let mut pass = self.receivers.pass(key, cache)?;
-        let logits = self.model.logits(&self.model.hidden(&mut pass)?)?;
-        // Leaving the logits out prunes all that only they need.
+        let mut pass = self.receivers.pass(key, self.model.spec(), cache)?;
+        let hidden = self.model.hidden(&mut pass)?;
+        let result = if key.output == Output::Logits { self.model.logits(&hidden)? } else { hidden };
+        // Leaving the result out prunes all that only it needs.
         let state = pass.state.iter().flat_map(LayerState::tensors);
-        let graph = Graph::new(state.chain((key.wanted > 0).then_some(&logits)))?;
+        let graph = Graph::new(state.chain((key.wanted > 0).then_some(&result)))?;
         if self.sites.len() > 1 {
             pins::pin(&mut self.scheduler, &self.sites, &graph, &self.assignment, cache)?;
-            if key != self.worst && key.tokens > 1 && !self.is_reserved_for(&graph)? {
+            let can_be_cut = key.tokens > 1 && self.model.spec().is_causal;
+            if key != self.worst && can_be_cut && !self.is_reserved_for(&graph)? {
                 return Ok(None);
             }
         }
@@ -139,7 +166,7 @@ impl Runner {
             // Older plans would keep the outgrown memory alive.
             self.plans.clear();
         }
-        Ok(Some(Prepared { plan, logits }))
+        Ok(Some(Prepared { plan, result }))
     }
 
     fn is_reserved_for(&self, graph: &Graph) -> Result<bool> {

@@ -7,10 +7,10 @@ use llamero_tensor::{Graph, Op, Result, Scheduler};
 use crate::cache::Cache;
 use crate::placement::{Assignment, Site};
 
-/// Pins attention to the device that holds its state, and a large batch's work on the host's weights to the GPU
+/// Pins attention and recurrence to the device that holds their state, and a large batch's work on the host's weights to the GPU
 /// that it borrows. `sites` lists the scheduler's back ends.
 ///
-/// Attention stays on the host then. That ends a split in every layer, so the GPU holds one layer's weights at a
+/// They stay on the host then. That ends a split in every layer, so the GPU holds one layer's weights at a
 /// time.
 pub(super) fn pin(
     scheduler: &mut Scheduler,
@@ -22,19 +22,27 @@ pub(super) fn pin(
     let number = |site| sites.iter().position(|&known| known == site);
     let first_offloaded = assignment.first_offloaded();
     let mut lender = first_offloaded.and_then(|(_, site)| number(site)).zip(assignment.borrowing);
-    let end_of_host = first_offloaded.and_then(|(layer, _)| cache.layers.get(layer)?.keys.location());
+    let first_sheet =
+        first_offloaded.and_then(|(layer, _)| cache.sheets.iter().find(|sheet| sheet.block >= layer));
+    let end_of_host = first_sheet.and_then(|sheet| sheet.tensor.location());
 
-    scheduler.unpin_all();
     let mut state_homes = HashMap::new();
     for (node, result) in graph.nodes().iter().zip(graph.results()) {
         if let Some(written) = result.location().filter(|_| node.in_place) {
             let holds = |&index: &usize| written.buffer.is_of(&scheduler.backends()[index].buffer_type());
             state_homes.extend((0..sites.len()).find(holds).map(|home| (node.output.storage, home)));
+        }
+    }
+    scheduler.unpin_all();
+    for (node, result) in graph.nodes().iter().zip(graph.results()) {
+        if let Some(written) = result.location().filter(|_| node.in_place) {
             lender = lender.filter(|_| end_of_host.as_ref() != Some(&written));
             continue;
         }
         let backend = match (node.op, &node.inputs[..]) {
-            (Op::PagedAttention { .. }, [_, keys, ..]) => state_homes.get(&keys.storage).copied(),
+            (Op::PagedAttention { .. }, [_, state, ..]) | (Op::CausalConv | Op::DeltaRule, [.., state]) => {
+                state_homes.get(&state.storage).copied()
+            }
             (Op::MatMul | Op::RmsNorm { .. } | Op::Binary(_), _) => lender
                 .filter(|(_, borrowing)| node.output.layout.rows() >= borrowing.min_tokens)
                 .map(|(lender, _)| lender),

@@ -3,20 +3,22 @@
 //! Every call takes the `fingerprint` of the model's checkpoint, and state is restored only under the same one.
 
 mod contents;
+mod draft;
 mod file;
+mod identity;
 mod rows;
 mod store;
 
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use llamero_tensor::PAGE_TOKENS;
-
 use crate::cache::Cache;
-use crate::ledger::Sequence;
+use crate::ledger::{ByKind, Choice, Kind, Sequence};
 use crate::{Engine, Error, SequenceId};
-use contents::{Contents, Draft, Identity};
+use contents::Contents;
+use draft::Draft;
 use file::FileRows;
+use identity::Identity;
 use rows::RowMap;
 pub use store::Batching;
 use store::Store;
@@ -40,7 +42,7 @@ impl SavedState {
         self.contents.iter().flat_map(|contents| &contents.entries).map(|entry| &entry.tokens[..])
     }
 
-    /// The size of the keys and values.
+    /// The size of the state, without the tokens.
     pub fn bytes(&self) -> usize {
         self.contents.as_ref().and_then(|contents| contents.identity.bytes(contents.rows())).unwrap_or(0)
     }
@@ -81,7 +83,7 @@ impl Engine {
         file::save(path, &contents, &self.cache, &map)
     }
 
-    /// Makes `target` the first `limit` tokens, or all, of sequence number `index` of `state`. Returns its length.
+    /// Makes `target` sequence number `index` of `state`, rewound to any `limit`. Returns its length.
     pub fn restore(
         &mut self,
         fingerprint: u64,
@@ -94,8 +96,8 @@ impl Engine {
         if index >= contents.entries.len() {
             return Err(Error::Invalid(format!("the saved state has no sequence number {index}")));
         }
-        let draft = contents.draft_one(index, limit.unwrap_or(usize::MAX));
-        let sequences = self.write_pages(contents, &state.store, draft, &[target])?;
+        let draft = Draft::of_one(contents, self.ledger.limits, index, limit.unwrap_or(usize::MAX));
+        let sequences = self.write(draft, &state.store, &[target])?;
         self.ledger.replace(&[target], [target].into_iter().zip(sequences));
         Ok(self.tokens(target)?.len())
     }
@@ -103,10 +105,10 @@ impl Engine {
     /// Replaces every sequence with those of `state`, and returns their new ids in the order they were saved in.
     pub fn restore_all(&mut self, fingerprint: u64, state: &SavedState) -> Result<Vec<SequenceId>, Error> {
         let (contents, replaced) = (self.accept(fingerprint, state)?, self.sequences());
-        if contents.entries.len() > self.options.max_sequences {
-            return Err(Error::TooManySequences(self.options.max_sequences));
+        if contents.entries.len() > self.options().max_sequences {
+            return Err(Error::TooManySequences(self.options().max_sequences));
         }
-        let sequences = self.write_pages(contents, &state.store, contents.draft_all(), &replaced)?;
+        let sequences = self.write(Draft::of_all(contents, self.ledger.limits), &state.store, &replaced)?;
         let ids: Vec<_> = sequences.iter().map(|_| SequenceId::fresh()).collect();
         self.ledger.replace(&replaced, ids.iter().copied().zip(sequences));
         Ok(ids)
@@ -120,65 +122,62 @@ impl Engine {
     fn describe(&self, fingerprint: u64, sequences: &[SequenceId]) -> Result<(Contents, RowMap), Error> {
         let sequences = sequences.iter().map(|&id| self.ledger.get(id)).collect::<Result<Vec<_>, _>>()?;
         self.undo.apply(&self.cache)?;
-        Ok(Contents::of(Identity::new(fingerprint, self.spec(), &self.options), &sequences))
+        Ok(Contents::of(Identity::new(fingerprint, self.spec(), self.options()), &sequences))
     }
 
     fn accept<'a>(&self, fingerprint: u64, state: &'a SavedState) -> Result<&'a Contents, Error> {
         let contents = state.contents.as_ref();
         let contents =
             contents.ok_or_else(|| Error::Invalid("nothing was saved in this state".to_owned()))?;
-        Identity::new(fingerprint, self.spec(), &self.options).accept(&contents.identity)?;
+        Identity::new(fingerprint, self.spec(), self.options()).accept(&contents.identity)?;
         Ok(contents)
     }
 
     /// Writes the state of `draft` into the cache, and returns its sequences for the ledger to take in.
     ///
-    /// Free pages go first, so that a failure harms nothing. Pages of the `replaced` sequences are copied aside
+    /// Free units go first, so that a failure harms nothing. Those of the `replaced` sequences are copied aside
     /// before they are overwritten.
-    fn write_pages(
+    fn write(
         &self,
-        contents: &Contents,
+        draft: Draft<'_>,
         store: &Store,
-        mut draft: Draft,
         replaced: &[SequenceId],
     ) -> Result<Vec<Sequence>, Error> {
         for Sequence { tokens, .. } in &draft.sequences {
             self.check_tokens(tokens)?;
-            if tokens.len() > self.options.context {
-                return Err(Error::ContextFull { needed: tokens.len(), context: self.options.context });
-            }
+            self.ledger.check_length(tokens.len())?;
         }
-        let (pages, free) = self.ledger.choose_pages(draft.pages.len(), replaced)?;
+        let choices = self.ledger.choose(draft.units, replaced)?;
+        let (sequences, map) = draft.finish(&choices);
         self.undo.apply(&self.cache)?;
-        let backup = Backup::of(&self.cache, &pages[free..], store)?;
-        if let Err(error) = store.write_back(&self.cache, &contents.fill(&draft, &pages)) {
+        let backup = Backup::of(&self.cache, &choices, store)?;
+        if let Err(error) = store.write_back(&self.cache, &map) {
             self.undo.set(backup);
             if let Err(error) = self.undo.apply(&self.cache) {
                 tracing::debug!("a failed restore will be undone when the cache is next used: {error}");
             }
             return Err(error);
         }
-        let drafted = draft.sequences.iter_mut().flat_map(|sequence| &mut sequence.pages);
-        drafted.for_each(|page| *page = pages[*page as usize]);
-        Ok(draft.sequences)
+        Ok(sequences)
     }
 }
 
-/// The contents of pages that a restore is about to overwrite.
+/// The contents of units that a restore is about to overwrite.
 struct Backup {
     map: RowMap,
     store: Store,
 }
 
 impl Backup {
-    fn of(cache: &Cache, pages: &[u32], source: &Store) -> Result<Self, Error> {
-        let (mut map, mut store) = (RowMap::new(pages.len() * PAGE_TOKENS), Store::Empty);
-        for (index, &page) in pages.iter().enumerate() {
-            map.push(index * PAGE_TOKENS, page as usize * PAGE_TOKENS, PAGE_TOKENS);
+    fn of(cache: &Cache, choices: &ByKind<Choice>, source: &Store) -> Result<Self, Error> {
+        let (mut map, mut store) = (RowMap::default(), Store::Empty);
+        for kind in Kind::ALL {
+            let Choice { units, free } = &choices[kind];
+            units[*free..].iter().for_each(|&unit| map.append(kind, unit, kind.rows()));
         }
         if matches!(source, Store::File(_)) && map.bytes(cache) > file::BLOCK_BYTES {
             store = Store::File(FileRows::spill(cache, &map)?);
-        } else if !pages.is_empty() {
+        } else if map.bytes(cache) > 0 {
             store.fill_host(cache, &map)?;
         }
         Ok(Self { map, store })

@@ -6,7 +6,8 @@ use llamero_tensor::{Buffer, RangeCopy, Tensor, copy_ranges, get_n, set_n};
 use super::file::FileRows;
 use super::rows::RowMap;
 use crate::Error;
-use crate::cache::Cache;
+use crate::cache::{Cache, Sheet};
+use crate::ledger::ByKind;
 
 /// How the bytes of a state are moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,9 +63,9 @@ impl Store {
             outgrown => {
                 drop(outgrown);
                 let mut tensors = Vec::new();
-                for tensor in cache.tensors() {
+                for Sheet { tensor, kind, .. } in &cache.sheets {
                     let [width, _, heads, _] = tensor.shape();
-                    tensors.push(Tensor::new(tensor.dtype(), &[width, map.rows.max(1), heads])?);
+                    tensors.push(Tensor::new(tensor.dtype(), &[width, map.rows[*kind].max(1), heads])?);
                 }
                 cache.allocate_alike(tensors.iter())?;
                 tensors
@@ -92,15 +93,14 @@ impl Store {
     }
 }
 
-fn has_room(stored: &[Tensor], cache: &Cache, rows: usize) -> bool {
-    let fits = |((stored, live), memory): ((&Tensor, &Tensor), _)| {
+fn has_room(stored: &[Tensor], cache: &Cache, rows: ByKind<usize>) -> bool {
+    let fits = |(stored, Sheet { tensor: live, kind, memory, .. }): (&Tensor, &Sheet)| {
         let ([width, capacity, heads, _], [live_width, _, live_heads, _]) = (stored.shape(), live.shape());
         (stored.dtype(), width, heads) == (live.dtype(), live_width, live_heads)
-            && capacity >= rows
+            && capacity >= rows[*kind]
             && stored.location().is_some_and(|location| location.buffer.is_of(memory))
     };
-    stored.len() == cache.tensors().count()
-        && stored.iter().zip(cache.tensors()).zip(cache.memories()).all(fits)
+    stored.len() == cache.sheets.len() && stored.iter().zip(&cache.sheets).all(fits)
 }
 
 fn reversed(copy: RangeCopy<'_>) -> RangeCopy<'_> {

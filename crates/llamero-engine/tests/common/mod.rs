@@ -2,6 +2,8 @@
 
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub mod toy;
+
 use std::sync::Arc;
 
 use llamero_engine::{Chunk, Engine, Logits, Options, SequenceId};

@@ -94,7 +94,7 @@ fn headers_that_make_no_sense_are_refused() {
         (vec![root.clone(), b"SEQN\xff\xff\xff\xff\xff\xff\xff\xff".to_vec()], "malformed"),
         (vec![root.clone(), section(b"ATTN", &[u64::MAX >> 1, 1, 32, 1, 32], &[])], "damaged"),
         (vec![root.clone(), section(b"ATTN", &[2, 999, 32, 1, 32], &[])], "uses cache type number 999"),
-        (vec![root.clone(), section(b"RECR", &[], &[])], "uses a section of type RECR"),
+        (vec![root.clone(), section(b"NEXT", &[], &[])], "uses a section of type NEXT"),
         (vec![sequence(0, 0, &[1, 50])], "token 50 is outside the vocabulary"),
     ];
     for (sections, message) in cases {

@@ -7,6 +7,8 @@ mod common;
 mod failures;
 mod files;
 mod format;
+mod hidden;
+mod hybrids;
 mod killed;
 mod placement;
 mod random;

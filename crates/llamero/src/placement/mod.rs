@@ -11,6 +11,7 @@ use std::path::Path;
 
 use llamero_engine::placement::survey;
 use llamero_models::checkpoint::Checkpoint;
+use serde_json::json;
 
 pub use self::options::GpuLayers;
 pub(crate) use self::options::Settings;
@@ -26,6 +27,8 @@ pub struct Placement {
     pub gpu_layers: usize,
     /// The layers that there are: the blocks and the output head.
     pub total_layers: usize,
+    /// The first blocks, whose experts are on the CPU wherever the rest of them is. It is 0 if no block is divided so.
+    pub cpu_moe: usize,
     /// The context that it was planned for.
     pub context: usize,
     /// The GPUs that hold something.
@@ -50,7 +53,7 @@ pub struct DeviceUse {
     pub layers: usize,
     /// Bytes of weights.
     pub weight_bytes: u64,
-    /// Bytes of keys and values.
+    /// Bytes of keys, values and recurrent state.
     pub state_bytes: u64,
     /// Bytes for the inputs and intermediate results of the largest batch.
     pub scratch_bytes: u64,
@@ -77,9 +80,14 @@ impl Placement {
         Planning::new(&checkpoint, checkpoint.fingerprint().map_err(Internal::public)?, options)?.plan()
     }
 
-    /// Stores `gpu_layers` as the fastest number for this model on the GPUs that `options` select. From then on
-    /// [`GpuLayers::Auto`] takes it whenever it fits.
-    pub fn remember(path: impl AsRef<Path>, options: &ModelOptions, gpu_layers: usize) -> Result<()> {
+    /// Stores `gpu_layers`, with the experts of the first `cpu_moe` blocks on the CPU, as the fastest for this model
+    /// on the GPUs that `options` select. From then on [`GpuLayers::Auto`] takes that whenever it fits.
+    pub fn remember(
+        path: impl AsRef<Path>,
+        options: &ModelOptions,
+        gpu_layers: usize,
+        cpu_moe: usize,
+    ) -> Result<()> {
         let refuse = |kind, cause: &dyn Display| {
             Error::new(kind, format_args!("the number of layers cannot be saved: {cause}"))
         };
@@ -91,7 +99,7 @@ impl Placement {
         let entry = planning::saved_layers(fingerprint, &gpus, &options.placement);
         let entry =
             entry.ok_or_else(|| refuse(ErrorKind::Io, &"there is no cache folder; set LLAMERO_CACHE"))?;
-        let written = entry.write(gpu_layers.min(total).into());
+        let written = entry.write(json!({ "layers": gpu_layers.min(total), "cpu_moe": cpu_moe.min(total) }));
         written.map_err(|error| refuse(ErrorKind::Io, &format_args!("{}: {error}", entry.path().display())))
     }
 

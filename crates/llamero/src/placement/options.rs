@@ -48,6 +48,7 @@ impl fmt::Display for GpuLayers {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub layers: GpuLayers,
+    pub cpu_moe: Option<usize>,
     pub devices: Option<Vec<String>>,
     pub split: Option<Vec<f64>>,
     /// Patterns, and the devices that they send weights to.
@@ -62,6 +63,15 @@ impl ModelOptions {
     /// How many layers run on GPUs: [`GpuLayers::Auto`] by default.
     pub fn gpu_layers(mut self, layers: GpuLayers) -> Self {
         self.placement.layers = layers;
+        self
+    }
+
+    /// Keeps the experts of the first `blocks` on the CPU, or with `usize::MAX` those of all.
+    ///
+    /// By default [`GpuLayers::Auto`] leaves to the CPU as many blocks' experts as it must before it leaves any
+    /// layer, and with a given number of layers experts stay with their blocks.
+    pub fn cpu_moe(mut self, blocks: usize) -> Self {
+        self.placement.cpu_moe = Some(blocks);
         self
     }
 

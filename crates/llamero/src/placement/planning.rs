@@ -7,10 +7,10 @@ use std::sync::Arc;
 use llamero_engine::Options;
 use llamero_engine::placement::host::mebibytes;
 use llamero_engine::placement::{
-    Assignment, Backends, Factor, Gpu, Proposal, Request, Site, WallClock, survey,
+    Assignment, Backends, Factor, Gpu, Offload, Proposal, Request, Site, WallClock, survey,
 };
 use llamero_models::checkpoint::Checkpoint;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::store::Entry;
 use super::{DeviceUse, GpuLayers, Placement, Settings, rates, select};
@@ -43,9 +43,13 @@ impl<'a> Planning<'a> {
     pub fn new(checkpoint: &'a Checkpoint, fingerprint: u64, options: &ModelOptions) -> Result<Self> {
         let (settings, spec) = (&options.placement, survey(checkpoint).map_err(Internal::public)?);
         let longest = spec.trained_context.clamp(1, Options::MAX_CONTEXT);
-        let session = settings.session.for_engine(longest);
+        let mut session = settings.session.for_engine(longest);
+        if spec.has_fixed_context {
+            session.context = session.context.min(session.longest_context(&spec).max(1));
+        }
         let mut request = Request::new(checkpoint, backends::cpu(1, false)?.backend, session);
         request.context_may_shrink = !settings.session.has_context();
+        request.host_experts = settings.cpu_moe;
         request.offload_state = !settings.state_on_host;
         request.is_mapped = options.open.mmap && options.open.quant.is_none();
         request.layers = match settings.layers {
@@ -68,7 +72,7 @@ impl<'a> Planning<'a> {
         if !found.is_empty()
             && let Some(entry) = saved_layers(fingerprint, &found, settings)
         {
-            request.remembered = entry.read().and_then(|layers| usize::try_from(layers.as_u64()?).ok());
+            request.remembered = entry.read().as_ref().and_then(saved_offload);
             planning.saved_in = Some(entry.path().to_owned());
         }
         Ok(planning)
@@ -182,9 +186,10 @@ impl<'a> Planning<'a> {
     }
 
     fn verdict(&self, proposal: &Proposal) -> Option<String> {
+        let what = if proposal.assignment.layers_at(Site::Host) == 0 { "experts" } else { "layers" };
         Some(match proposal.decided_by? {
-            Factor::Memory => "no more layers fit; a shorter context makes room for more".to_owned(),
-            Factor::Speed => "more layers would fit, but are predicted to be slower".to_owned(),
+            Factor::Memory => format!("no more {what} fit; a shorter context makes room for more"),
+            Factor::Speed => format!("more {what} would fit, but are predicted to be slower"),
             Factor::Remembered => {
                 format!(
                     "this number of layers was saved; delete {} to forget it",
@@ -216,6 +221,7 @@ impl<'a> Planning<'a> {
         Placement {
             gpu_layers: assignment.gpu_layers(),
             total_layers: assignment.layers().len(),
+            cpu_moe: assignment.host_experts,
             context: options.context,
             devices: self.request.gpus.iter().enumerate().filter_map(on_gpu).collect(),
             host: part(Site::Host, backends::CPU, platform::cpu_name(), self.request.host_memory)
@@ -231,12 +237,18 @@ pub(super) fn saved_layers(fingerprint: u64, gpus: &[FoundGpu], settings: &Setti
     let key = json!({
         "model": format!("{fingerprint:016x}"),
         "devices": Vec::from_iter(gpus.iter().map(FoundGpu::uuid)),
+        "cpu_moe": settings.cpu_moe,
         "split": settings.split,
         "overrides": settings.overrides,
         "state_on_host": settings.state_on_host,
         "vram_limit": settings.vram_limit,
     });
     Some(Entry::new(&platform::cache_dir()?, "layers", key))
+}
+
+fn saved_offload(value: &Value) -> Option<Offload> {
+    let count = |name: &str| usize::try_from(value[name].as_u64()?).ok();
+    Some(Offload { layers: count("layers")?, host_experts: count("cpu_moe")? })
 }
 
 /// A share for each of this many `gpus`. As in llama.cpp, those left out are zero, and all zeros ask for the default.

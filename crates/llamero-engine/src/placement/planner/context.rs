@@ -1,24 +1,24 @@
 //! Sizing a context that the user did not set.
 
 use super::{Planner, largest};
-use crate::placement::Gpu;
 use crate::placement::host::{CONTEXT_STEP, fitting_context};
 use crate::placement::trial::Trial;
+use crate::placement::{Gpu, Offload};
 use crate::{Error, Options};
 
 /// A context is not shortened below this to make room for layers.
 const SHORTEST_CONTEXT: usize = 512;
 
 impl Planner<'_> {
-    /// Makes room for a given number of `layers` by shortening the base context, if that is enough.
-    pub(super) fn shorten_to_fit(&mut self, layers: usize) -> Result<Option<Trial>, Error> {
+    /// Makes room for a given `offload` by shortening the base context, if that is enough.
+    pub(super) fn shorten_to_fit(&mut self, offload: Offload) -> Result<Option<Trial>, Error> {
         let base = self.base;
         if !self.request.context_may_shrink || base.context <= SHORTEST_CONTEXT {
             return Ok(None);
         }
         let mut with = |steps: usize| {
             self.base.context = steps * CONTEXT_STEP;
-            self.offload(layers, None).map(|trial| self.fits(&trial).then_some(trial))
+            self.offload(offload, None).map(|trial| self.fits(&trial).then_some(trial))
         };
         let steps = SHORTEST_CONTEXT / CONTEXT_STEP..=base.context / CONTEXT_STEP;
         let steps = largest(steps, |steps| Ok(with(steps)?.is_some()))?;
@@ -37,9 +37,8 @@ impl Planner<'_> {
         let base = self.base.context;
         let uses_gpus = self.on_gpus(&trial).next().is_some();
         let mut longest = if uses_gpus && !self.may_fill_gpus { base } else { self.request.options.context };
-        let per_token = self.host_bytes_per_token(&trial);
-        if let Some(room) = self.host_room(&trial).filter(|_| per_token > 0) {
-            longest = fitting_context(longest, per_token as usize, room);
+        if let Some(room) = self.host_room(&trial) {
+            longest = fitting_context(longest, room, |context| self.host_state(&trial, context))?;
         }
         let with =
             |context| Trial::new(self.request, trial.assignment.clone(), Options { context, ..self.base });

@@ -1,29 +1,29 @@
 //! What fits: sharing layers out among GPUs, and what that leaves to the host.
 
 use super::{Planner, largest};
-use crate::Error;
 use crate::placement::host::{self, mebibytes};
 use crate::placement::trial::Trial;
-use crate::placement::{Assignment, Footprint, Gpu, Site};
+use crate::placement::{Assignment, Footprint, Gpu, Offload, Site};
+use crate::{Error, Options};
 
 /// The fewest tokens that are worth keeping the host's weights in their file for.
 const USEFUL_CONTEXT: usize = 2048;
 
 impl Planner<'_> {
-    /// Tries this many `layers` on one GPU `alone`, or else shared among all.
-    pub(super) fn offload(&self, layers: usize, alone: Option<usize>) -> Result<Trial, Error> {
+    /// Tries `offload` on one GPU `alone`, or else shared among all.
+    pub(super) fn offload(&self, offload: Offload, alone: Option<usize>) -> Result<Trial, Error> {
         let gpus = &self.request.gpus;
         let shares = match (alone, &self.request.split) {
             (Some(alone), _) => Vec::from_iter((0..gpus.len()).map(|gpu| f64::from(gpu == alone))),
             (None, Some(split)) => split.clone(),
-            (None, None) => return self.balance(layers),
+            (None, None) => return self.balance(offload),
         };
-        self.with_counts(&share_out(layers, &shares))
+        self.with_counts(offload, &share_out(offload.layers, &shares))
     }
 
-    /// The most layers, up to `ceiling`, that fit.
-    pub(super) fn most_layers(&self, ceiling: usize, alone: Option<usize>) -> Result<usize, Error> {
-        largest(0..=ceiling, |layers| Ok(self.fits(&self.offload(layers, alone)?)))
+    /// The highest rung of the ladder, up to `ceiling`, that fits.
+    pub(super) fn highest_rung(&self, ceiling: usize, alone: Option<usize>) -> Result<usize, Error> {
+        largest(0..=ceiling, |rung| Ok(self.fits(&self.offload(self.ladder.at(rung), alone)?)))
     }
 
     pub(super) fn fits(&self, trial: &Trial) -> bool {
@@ -56,17 +56,21 @@ impl Planner<'_> {
         self.in_host_memory(trial, |footprint| footprint.weights)
     }
 
-    /// The bytes of host memory that a token's keys and values take.
-    pub(super) fn host_bytes_per_token(&self, trial: &Trial) -> u64 {
-        self.in_host_memory(trial, |footprint| footprint.state) / trial.options.cells() as u64
+    /// The bytes of host memory that the state of this `context` takes.
+    pub(super) fn host_state(&self, trial: &Trial, context: usize) -> Result<u64, Error> {
+        Options { context, ..trial.options }.state_bytes(&self.spec, |block| {
+            match trial.assignment.state_site(block) {
+                Site::Host => true,
+                Site::Gpu(gpu) => self.request.gpus[gpu].shares_host_memory,
+            }
+        })
     }
 
     /// Whether host memory holds a packed copy of its weights. One that leaves no room for a useful context is
     /// not made, if the file can stand in for it.
     pub(super) fn is_resident(&self, trial: &Trial) -> bool {
-        let tokens =
-            if self.request.is_mapped { self.request.options.context.min(USEFUL_CONTEXT) } else { 0 };
-        let state = self.host_bytes_per_token(trial).saturating_mul(tokens as u64);
+        let useful = self.request.is_mapped.then_some(self.request.options.context.min(USEFUL_CONTEXT));
+        let state = useful.map_or(0, |context| self.host_state(trial, context).unwrap_or(u64::MAX));
         self.host_holds(self.host_weights(trial).saturating_add(host::room_for(state)))
     }
 
@@ -82,7 +86,7 @@ impl Planner<'_> {
 
     /// Shares follow the GPUs' room. The head and the scratch memory are not shared evenly, so layers then move
     /// off a GPU that overflows for as long as that helps.
-    fn balance(&self, layers: usize) -> Result<Trial, Error> {
+    fn balance(&self, offload: Offload) -> Result<Trial, Error> {
         let gpus = &self.request.gpus;
         let spare = |trial: &Trial, gpu: usize| {
             let used = trial.footprints.get(&Site::Gpu(gpu)).map_or(0, Footprint::total);
@@ -90,14 +94,15 @@ impl Planner<'_> {
         };
         let overflow = |trial: &Trial| (0..gpus.len()).map(|gpu| (-spare(trial, gpu)).max(0)).sum::<i128>();
 
-        let mut counts = share_out(layers, &Vec::from_iter(gpus.iter().map(|gpu| gpu.room().max(1) as f64)));
-        let mut trial = self.with_counts(&counts)?;
+        let mut counts =
+            share_out(offload.layers, &Vec::from_iter(gpus.iter().map(|gpu| gpu.room().max(1) as f64)));
+        let mut trial = self.with_counts(offload, &counts)?;
         while let Some(from) = (0..gpus.len()).find(|&gpu| counts[gpu] > 0 && spare(&trial, gpu) < 0)
             && let Some(to) = (0..gpus.len()).filter(|&gpu| gpu != from).max_by_key(|&gpu| spare(&trial, gpu))
         {
             counts[from] -= 1;
             counts[to] += 1;
-            let moved = self.with_counts(&counts)?;
+            let moved = self.with_counts(offload, &counts)?;
             if overflow(&moved) >= overflow(&trial) {
                 break;
             }
@@ -106,8 +111,9 @@ impl Planner<'_> {
         Ok(trial)
     }
 
-    fn with_counts(&self, counts: &[usize]) -> Result<Trial, Error> {
-        let mut assignment = Assignment::new(self.blocks, counts);
+    fn with_counts(&self, offload: Offload, counts: &[usize]) -> Result<Trial, Error> {
+        let mut assignment = Assignment::new(self.spec.layers.len(), counts);
+        assignment.host_experts = offload.host_experts;
         assignment.offload_state = self.request.offload_state;
         assignment.overrides = self.request.overrides.clone();
         Trial::new(self.request, assignment, self.base)

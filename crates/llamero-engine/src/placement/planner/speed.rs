@@ -16,20 +16,23 @@ impl Planner<'_> {
         self.request.host_rates.is_some() && self.request.gpus.iter().all(|gpu| gpu.rates.is_some())
     }
 
-    /// The fastest way to offload up to `most` layers on all GPUs together, or up to `ceiling` on one of them.
+    /// The fastest way to offload up to rung `most` on all GPUs together, or up to `ceiling` on one of them.
     pub(super) fn fastest(&mut self, most: usize, ceiling: usize) -> Result<Trial, Error> {
         let mut spreads = vec![(None, most)];
         if self.request.gpus.len() > 1 && self.request.split.is_none() {
             for gpu in 0..self.request.gpus.len() {
-                spreads.push((Some(gpu), self.most_layers(ceiling, Some(gpu))?));
+                spreads.push((Some(gpu), self.highest_rung(ceiling, Some(gpu))?));
             }
         }
-        // Blocks are alike, so the time is linear in their number and the best is at an end. One fewer than fit may
-        // leave room to borrow.
-        let mut trials = vec![self.offload(0, None)?];
+        let ladder = self.ladder;
+        // Blocks are alike, so the time is linear in their number and the best is at an end, or where experts
+        // start to move. One fewer than fit may leave room to borrow.
+        let mut trials = vec![self.offload(ladder.at(0), None)?];
         for (alone, most) in spreads {
-            for layers in (1..=most).filter(|&layers| layers == 1 || layers + 1 >= most) {
-                let trial = self.offload(layers, alone)?;
+            for rung in
+                (1..=most).filter(|&rung| rung == 1 || rung == ladder.all_layers() || rung + 1 >= most)
+            {
+                let trial = self.offload(ladder.at(rung), alone)?;
                 if self.fits(&trial) && trials.iter().all(|known| known.assignment != trial.assignment) {
                     trials.push(trial);
                 }
@@ -56,7 +59,7 @@ impl Planner<'_> {
                 winner = Some((prompt, trial, reason));
             }
         }
-        let Some((_, trial, reason)) = winner else { return self.offload(most, None) };
+        let Some((_, trial, reason)) = winner else { return self.offload(ladder.at(most), None) };
         self.reasons.extend(reason);
         Ok(trial)
     }
@@ -111,6 +114,7 @@ impl Planner<'_> {
     fn describe(&self, assignment: &Assignment) -> String {
         let count = |gpu| assignment.layers_at(Site::Gpu(gpu)).to_string();
         let counts = Vec::from_iter((0..self.request.gpus.len()).map(count)).join("+");
-        format!("{counts} {}", if counts == "1" { "layer" } else { "layers" })
+        let noun = if counts == "1" { "layer" } else { "layers" };
+        format!("{counts} {noun}{}", assignment.offload().reservation())
     }
 }

@@ -1,14 +1,22 @@
 //! The typed sections that say what a state file holds.
 
-use llamero_models::AttentionShape;
-use llamero_tensor::DType;
+use std::collections::BTreeSet;
+
+use llamero_models::{AttentionShape, RecurrentShape, StateShape};
+use llamero_tensor::{DType, PAGE_TOKENS};
 
 use crate::FileProblem;
-use crate::state::contents::{Contents, Entry, Identity, Layer};
+use crate::state::contents::{Contents, Entry};
+use crate::state::identity::{Identity, Layer};
 
 const MODEL: [u8; 4] = *b"MODL";
 const SEQUENCE: [u8; 4] = *b"SEQN";
+const KEPT: [u8; 4] = *b"KEPT";
 const ATTENTION: [u8; 4] = *b"ATTN";
+const WINDOWED: [u8; 4] = *b"WIND";
+const RECURRENT: [u8; 4] = *b"RECR";
+
+const _: () = assert!(PAGE_TOKENS == 32, "the format counts the rows of windowed layers in groups of 32");
 
 const MALFORMED: FileProblem = FileProblem::Damaged("its header is malformed");
 
@@ -21,21 +29,33 @@ pub(super) fn encode(Contents { identity, entries }: &Contents) -> Vec<u8> {
         bytes.extend(tokens.iter().flat_map(|token| token.to_le_bytes()));
     };
     section(MODEL, &[identity.fingerprint], &[]);
-    for Entry { tokens, shared, parent } in entries {
-        section(SEQUENCE, &[*shared as u64, *parent as u64], tokens);
+    let wide = |counts: &[usize]| Vec::from_iter(counts.iter().map(|&count| count as u64));
+    for Entry { tokens, shared, parent, checkpoints, recent } in entries {
+        section(SEQUENCE, &wide(&[*shared, *parent]), tokens);
+        if !(checkpoints.is_empty() && recent.is_empty()) {
+            let list = |set: &BTreeSet<usize>| Vec::from_iter([set.len()].iter().chain(set).copied());
+            section(KEPT, &wide(&[list(checkpoints), list(recent)].concat()), &[]);
+        }
     }
-    for Layer { shape, key_type, value_type } in &identity.layers {
-        let [heads, key_width, value_width] =
-            [shape.kv_heads, shape.key_width, shape.value_width].map(|n| n as u64);
-        let [key_type, value_type] = [key_type, value_type].map(|dtype| dtype.ggml_id().into());
-        section(ATTENTION, &[heads, key_type, key_width, value_type, value_width], &[]);
+    for Layer { shape, types } in &identity.layers {
+        match *shape {
+            StateShape::Borrowed(_) => {}
+            StateShape::Attention(AttentionShape { kv_heads, key_width, value_width, window }) => {
+                let [key_type, value_type] = types.map(|dtype| dtype.ggml_id() as usize);
+                let numbers = [&[kv_heads, key_type, key_width, value_type, value_width], window.as_slice()];
+                section(window.map_or(ATTENTION, |_| WINDOWED), &wide(&numbers.concat()), &[]);
+            }
+            StateShape::Recurrent(RecurrentShape { history, memory }) => {
+                section(RECURRENT, &wide(&[&history[..], &memory].concat()), &[]);
+            }
+        }
     }
     bytes
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Contents, FileProblem> {
     let (mut header, mut fingerprint, mut layers, mut entries) =
-        (Reader(bytes), None, Vec::new(), Vec::new());
+        (Reader(bytes), None, Vec::new(), Vec::<Entry>::new());
     while !header.0.is_empty() {
         let (tag, len) = (header.array()?, header.count()?);
         let (body, rest) = header.0.split_at_checked(len).ok_or(MALFORMED)?;
@@ -44,7 +64,9 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Contents, FileProblem> {
             MODEL if fingerprint.is_none() => fingerprint = Some(body.number()?),
             MODEL => return Err(MALFORMED),
             SEQUENCE => entries.push(body.entry()?),
-            ATTENTION => layers.push(body.layer()?),
+            KEPT => body.kept(entries.last_mut().ok_or(MALFORMED)?)?,
+            ATTENTION | WINDOWED => layers.push(body.attention(tag == WINDOWED)?),
+            RECURRENT => layers.push(body.recurrent()?),
             [b'a'..=b'z', ..] => body.0 = &[],
             _ => return Err(FileProblem::Unsupported(format!("a section of type {}", tag.escape_ascii()))),
         }
@@ -85,16 +107,38 @@ impl Reader<'_> {
         let (shared, parent) = (self.count()?, self.count()?);
         let (tokens, rest) = self.0.as_chunks();
         self.0 = rest;
-        Ok(Entry { tokens: tokens.iter().copied().map(u32::from_le_bytes).collect(), shared, parent })
+        Ok(Entry {
+            tokens: tokens.iter().copied().map(u32::from_le_bytes).collect(),
+            shared,
+            parent,
+            ..Entry::default()
+        })
     }
 
-    fn layer(&mut self) -> Result<Layer, FileProblem> {
+    fn kept(&mut self, entry: &mut Entry) -> Result<(), FileProblem> {
+        for set in [&mut entry.checkpoints, &mut entry.recent] {
+            for _ in 0..self.count()? {
+                let number = self.count()?;
+                if set.last() >= Some(&number) {
+                    return Err(MALFORMED);
+                }
+                set.insert(number);
+            }
+        }
+        Ok(())
+    }
+
+    fn attention(&mut self, has_window: bool) -> Result<Layer, FileProblem> {
         let (kv_heads, key_type, key_width) = (self.count()?, self.dtype()?, self.count()?);
         let (value_type, value_width) = (self.dtype()?, self.count()?);
-        Ok(Layer {
-            shape: AttentionShape { kv_heads, key_width, value_width, window: None },
-            key_type,
-            value_type,
-        })
+        let window = has_window.then(|| self.count()).transpose()?;
+        let shape = StateShape::Attention(AttentionShape { kv_heads, key_width, value_width, window });
+        Ok(Layer { shape, types: [key_type, value_type] })
+    }
+
+    fn recurrent(&mut self) -> Result<Layer, FileProblem> {
+        let history = [self.count()?, self.count()?];
+        let memory = [self.count()?, self.count()?, self.count()?];
+        Ok(Layer { shape: StateShape::Recurrent(RecurrentShape { history, memory }), types: [DType::F32; 2] })
     }
 }

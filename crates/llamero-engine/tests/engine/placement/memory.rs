@@ -1,7 +1,7 @@
 //! Planning a 7B model by memory.
 
 use llamero_engine::Options;
-use llamero_engine::placement::{Gpu, Request, Site};
+use llamero_engine::placement::{Gpu, Offload, Request, Site};
 use llamero_models::checkpoint::Checkpoint;
 
 use super::scripted::{CARD, CPU, Script, Scripted, Stopwatch, seven_b};
@@ -76,7 +76,8 @@ fn only_a_context_that_was_not_set_gives_way_to_layers() {
 #[test]
 fn a_context_that_was_not_set_makes_room_for_the_layers_that_were() {
     let checkpoint = seven_b("q4_0");
-    let context = |budget, layers, remembered| {
+    let context = |budget, layers, remembered: Option<usize>| {
+        let remembered = remembered.map(|layers| Offload { layers, host_experts: 0 });
         let request = request(&checkpoint, 32_768, &[budget * MIB]);
         let proposal = Request { context_may_shrink: true, layers, remembered, ..request }.plan().unwrap();
         assert_eq!(proposal.assignment.gpu_layers(), 33);
@@ -154,7 +155,8 @@ fn memory_that_is_shared_with_the_host_counts_once() {
 #[test]
 fn a_remembered_number_is_taken_while_it_fits() {
     let checkpoint = seven_b("q4_0");
-    let layers = |remembered| {
+    let layers = |remembered: Option<usize>| {
+        let remembered = remembered.map(|layers| Offload { layers, host_experts: 0 });
         Request { remembered, ..request(&checkpoint, 2048, &[4096 * MIB]) }
             .plan()
             .unwrap()

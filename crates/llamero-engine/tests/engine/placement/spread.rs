@@ -17,6 +17,7 @@ const OPTIONS: Options = Options {
     context: 128,
     max_batch: 24,
     max_sequences: 2,
+    checkpoints: 1,
     key_type: llamero_tensor::DType::F16,
     value_type: llamero_tensor::DType::F16,
 };

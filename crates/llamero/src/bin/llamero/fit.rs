@@ -39,6 +39,7 @@ fn object(placement: &Placement) -> Value {
     json!({
         "n_gpu_layers": placement.gpu_layers,
         "n_layers": placement.total_layers,
+        "n_cpu_moe": placement.cpu_moe,
         "n_ctx": placement.context,
         "device_bytes": placement.device_bytes(),
         "devices": Vec::from_iter(placement.devices.iter().map(device)),
@@ -48,13 +49,15 @@ fn object(placement: &Placement) -> Value {
 }
 
 fn text(placement: &Placement) -> String {
-    let Placement { gpu_layers, total_layers, context, devices, host, reasons, .. } = placement;
+    let Placement { gpu_layers, total_layers, cpu_moe, context, devices, host, reasons, .. } = placement;
     let row = |name: &str, cells: [String; 7]| {
         format!("{name:10}{}\n", cells.map(|cell| format!("{cell:>11}")).concat())
     };
     let mebibytes = |bytes: u64| format!("{:.1}", bytes as f64 / f64::from(1 << 20));
 
-    let mut text = format!("{gpu_layers}/{total_layers} layers on GPU, context {context}\n\n");
+    let experts =
+        if *cpu_moe > 0 { format!(", experts of the first {cpu_moe} on CPU") } else { String::new() };
+    let mut text = format!("{gpu_layers}/{total_layers} layers on GPU{experts}, context {context}\n\n");
     let headings = ["layers", "weights", "state", "scratch", "overhead", "total MiB", "available"];
     text += &row("device", headings.map(String::from));
     for device in devices.iter().chain([host]) {

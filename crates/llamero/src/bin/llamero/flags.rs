@@ -69,6 +69,9 @@ pub struct Engine {
     /// Tokens in one pass through the model
     #[arg(long, value_name = "N", default_value_t = UBATCH_SIZE, value_parser = positive)]
     ubatch_size: usize,
+    /// Checkpoints to keep of recurrent and sliding-window state [default: 4]
+    #[arg(long, alias = "swa-checkpoints", value_name = "N")]
+    ctx_checkpoints: Option<usize>,
     /// The type that keys are stored in: f16, q8_0 or q4_0
     #[arg(long, value_name = "TYPE", default_value = "f16")]
     cache_type_k: DType,
@@ -132,6 +135,7 @@ impl Engine {
         let options = session_options(self.threads, self.batch_size, self.ubatch_size)
             .key_type(self.cache_type_k)
             .value_type(self.cache_type_v);
+        let options = self.ctx_checkpoints.into_iter().fold(options, SessionOptions::checkpoints);
         self.context().into_iter().fold(options, SessionOptions::context)
     }
 }

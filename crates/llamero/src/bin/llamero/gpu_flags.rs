@@ -22,6 +22,12 @@ pub struct Devices {
     /// Put the weights whose names match on a device, such as ffn_up=CPU
     #[arg(long, value_name = "PATTERN=DEVICE", value_delimiter = ',', value_parser = tensor_override)]
     override_tensor: Vec<(String, String)>,
+    /// Keep all experts on the CPU
+    #[arg(long, env = "LLAMA_ARG_CPU_MOE", value_parser = clap::builder::BoolishValueParser::new())]
+    cpu_moe: bool,
+    /// Keep the experts of the first N layers on the CPU
+    #[arg(long, value_name = "N", env = "LLAMA_ARG_N_CPU_MOE")]
+    n_cpu_moe: Option<usize>,
     /// The most memory to use on each GPU, such as 3434M or 3.5G
     #[arg(long, value_name = "SIZE", value_parser = size)]
     vram_limit: Option<u64>,
@@ -43,14 +49,20 @@ impl Devices {
         for (pattern, device) in &self.override_tensor {
             options = options.override_tensors(pattern, device);
         }
+        if let Some(blocks) = self.cpu_moe.then_some(usize::MAX).or(self.n_cpu_moe) {
+            options = options.cpu_moe(blocks);
+        }
         self.vram_limit.into_iter().fold(options, ModelOptions::vram_limit)
     }
 }
 
 /// Says where the layers went. Scripts look for the first line, which is llama.cpp's.
 pub fn announce(placement: &Placement) {
-    let Placement { gpu_layers, total_layers, devices, verdict, .. } = placement;
+    let Placement { gpu_layers, total_layers, cpu_moe, devices, verdict, .. } = placement;
     console::note(format_args!("offloaded {gpu_layers}/{total_layers} layers to GPU"));
+    if *cpu_moe > 0 {
+        console::note(format_args!("the experts of the first {cpu_moe} layers stay on the CPU"));
+    }
     for device in devices {
         let (name, description, size) = (&device.name, &device.description, device.bytes().div_ceil(1 << 20));
         console::note(format_args!("{name}: {description}, {size} MiB"));

@@ -5,6 +5,7 @@ mod console;
 mod convert;
 mod devices;
 mod download;
+mod embed;
 mod failure;
 mod fit;
 mod flags;
@@ -34,6 +35,8 @@ use crate::failure::Result;
 enum Command {
     /// Answer a prompt
     Run(run::Args),
+    /// Print an embedding for each line of a text
+    Embed(embed::Args),
     /// Measure the speed of reading prompts and of generating
     Bench(Box<bench::Args>),
     /// List the devices, and check that they compute correctly
@@ -75,6 +78,7 @@ impl Command {
     fn execute(self) -> Result<()> {
         match self {
             Self::Run(args) => run::execute(&args),
+            Self::Embed(args) => embed::execute(&args),
             Self::Bench(args) => bench::execute(&args),
             Self::Devices(args) => devices::execute(&args),
             Self::Fit(args) => fit::execute(&args),

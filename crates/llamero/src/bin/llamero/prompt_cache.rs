@@ -22,12 +22,12 @@ pub struct PromptCache<'a> {
     path: &'a Path,
     /// The most tokens to write.
     keep: usize,
-    /// The tokens of the file, if it is usable.
+    /// The tokens of the file, if all that they share with the prompt can be reused.
     held: Vec<u32>,
 }
 
 impl Flags {
-    /// Gives `sequence` as much of `prompt` as the file holds, if there is to be a file.
+    /// Gives `sequence` what the file holds, if there is to be a file.
     pub fn load(&self, session: &mut Session, sequence: Sequence, prompt: &[u32]) -> Option<PromptCache<'_>> {
         let keep = match self {
             Self { prompt_cache_ro: true, .. } => 0,
@@ -53,7 +53,9 @@ impl Flags {
     }
 }
 
-/// Restores what the file has in common with `prompt`, and returns all the file's tokens.
+/// Restores the file, and returns its tokens if all that they share with `prompt` can be reused.
+///
+/// What follows that is restored too, so that the reply sees where they part and leaves a checkpoint there.
 fn restore(
     path: &Path,
     session: &mut Session,
@@ -63,8 +65,8 @@ fn restore(
     let state = State::open(path)?;
     let held = state.sequences().next().unwrap_or_default();
     let common = held.iter().zip(prompt).take_while(|(held, new)| held == new).count();
-    session.restore_prefix(sequence, &state, common.min(session.context()))?;
-    Ok(held.to_vec())
+    session.restore_prefix(sequence, &state, session.longest_sequence())?;
+    Ok(if session.reachable(sequence, common)? == common { held.to_vec() } else { Vec::new() })
 }
 
 impl PromptCache<'_> {

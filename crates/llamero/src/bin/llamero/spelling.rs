@@ -11,14 +11,17 @@ use llamero::GpuLayers;
 
 /// Each single-dash flag of several letters, and the long flag that it stands for.
 const SPELLINGS: &[(&str, &str)] = &[
+    ("-cmoe", "cpu-moe"),
     ("-cnv", "conversation"),
     ("-ctk", "cache-type-k"),
     ("-ctv", "cache-type-v"),
+    ("-ctxcp", "ctx-checkpoints"),
     ("-dev", "device"),
     ("-hf", "hf-repo"),
     ("-hff", "hf-file"),
     ("-hfr", "hf-repo"),
     ("-mmp", "mmap"),
+    ("-ncmoe", "n-cpu-moe"),
     ("-ngl", "n-gpu-layers"),
     ("-nkvo", "no-kv-offload"),
     ("-no-cnv", "no-conversation"),

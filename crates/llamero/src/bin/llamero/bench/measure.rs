@@ -91,6 +91,7 @@ impl Test {
 
         // Each sequence is filled by itself: forks would share their state, and read less memory.
         load.time(self.depth, self.depth.max(1))?;
+        load.sequences.iter().try_for_each(|&sequence| load.session.checkpoint(sequence))?;
         let (step, warm_up) = match self.phase {
             Phase::Prompt => (self.tokens, self.tokens),
             Phase::Generation => (1, self.tokens.min(WARM_UP_STEPS)),

@@ -50,7 +50,7 @@ pub fn execute(args: &Args) -> Result<()> {
             args.n_depth
         )));
     }
-    let options = args.engine.session_options().context(context);
+    let options = args.engine.session_options().context(context).checkpoints(1);
     let model = args.engine.load_for(&args.source.locate()?, options.clone())?;
     let session = Session::with_options(&model, &options)?;
     let folder = tempfile::tempdir().map_err(|error| Failure::at(&std::env::temp_dir(), error))?;
@@ -144,6 +144,7 @@ impl Subject {
     /// The logits after one more token, which is then taken back.
     fn probe(&mut self) -> Result<Vec<f32>> {
         let (len, mut logits) = (self.session.tokens(self.sequence)?.len(), Vec::new());
+        self.session.checkpoint(self.sequence)?;
         self.session
             .evaluate(&[Chunk::new(self.sequence, &[0], Logits::Last)], |_, row| logits = row.to_vec())?;
         self.session.rewind(self.sequence, len)?;

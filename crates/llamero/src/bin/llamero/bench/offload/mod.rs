@@ -120,7 +120,12 @@ impl Args {
             );
         }
         if self.save {
-            Placement::remember(path, &self.engine.model_options().gpu_layers(GpuLayers::Auto), best.layers)?;
+            Placement::remember(
+                path,
+                &self.engine.model_options().gpu_layers(GpuLayers::Auto),
+                best.layers,
+                best.cpu_moe,
+            )?;
             console::note(format_args!("saved: -ngl auto now means {} for this model", best.layers));
         }
         Ok(())

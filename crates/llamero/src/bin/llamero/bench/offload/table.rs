@@ -70,7 +70,7 @@ pub mod tests {
     fn sample(layers: usize, load_ms: f64, eval_ms: f64, peak_mebibytes: u64) -> Sample {
         let backend = if layers == 0 { "CPU" } else { "Vulkan" }.to_owned();
         let peak_bytes = Some(peak_mebibytes << 20);
-        Sample { backend, layers, total_layers: 9, load_ms, eval_ms, tokens: 100, peak_bytes }
+        Sample { backend, layers, cpu_moe: 0, total_layers: 9, load_ms, eval_ms, tokens: 100, peak_bytes }
     }
 
     /// 10 tokens per second, then 40, then a failure, and a setting that never ran.

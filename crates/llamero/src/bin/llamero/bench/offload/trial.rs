@@ -19,6 +19,7 @@ pub struct Sample {
     /// `CPU`, or the back end of the first GPU.
     pub backend: String,
     pub layers: usize,
+    pub cpu_moe: usize,
     pub total_layers: usize,
     pub load_ms: f64,
     /// The time to generate `tokens`.
@@ -83,6 +84,7 @@ pub fn perform(path: &Path, layers: GpuLayers, engine: &flags::Engine, tokens: u
     let sample = Sample {
         backend: device.name.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned(),
         layers: placement.gpu_layers,
+        cpu_moe: placement.cpu_moe,
         total_layers: placement.total_layers,
         load_ms: load_time.as_secs_f64() * 1e3,
         eval_ms: stats.generation_time.as_secs_f64() * 1e3,
