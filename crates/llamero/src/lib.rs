@@ -50,7 +50,7 @@ pub use embed::Pooling;
 >>>>>>> aba3147 (wip)
 pub use error::{Error, ErrorKind, Result};
 pub use hub::{HubModel, Progress};
-pub use llamero_models::checkpoint::{Quantization, UnknownQuantization};
+pub use llamero_models::checkpoint::{Quantization, RopeOptions, RopeScaling, UnknownQuantization};
 pub use llamero_quant::DType;
 pub use model::{Model, ModelOptions};
 pub use placement::{DeviceUse, GpuLayers, Placement, Statistics};

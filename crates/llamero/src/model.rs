@@ -1,14 +1,14 @@
 //! Loading a model.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use llamero_models::checkpoint::{Checkpoint, OpenOptions};
 
 use crate::error::Internal;
 use crate::placement::{Placed, Planning, Settings};
-use crate::{HubModel, Placement, Quantization, Result, SessionOptions, Tokenizer};
+use crate::{HubModel, Placement, Quantization, Result, RopeOptions, SessionOptions, Tokenizer};
 
 /// How to load a [`Model`].
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,8 @@ use crate::{HubModel, Placement, Quantization, Result, SessionOptions, Tokenizer
 pub struct ModelOptions {
     pub(crate) open: OpenOptions,
     pub(crate) placement: Settings,
+    adapters: Vec<(PathBuf, f32)>,
+    rope: RopeOptions,
 }
 
 impl ModelOptions {
@@ -34,6 +36,33 @@ impl ModelOptions {
     pub fn quantize(mut self, quantization: Quantization) -> Self {
         self.open.quant = Some(quantization);
         self
+    }
+
+    /// Adds the LoRA adapter in a GGUF file, `scale` times as strong as it was trained. Adapters add up.
+    pub fn adapter(mut self, path: impl Into<PathBuf>, scale: f32) -> Self {
+        self.adapters.push((path.into(), scale));
+        self
+    }
+
+    /// Replaces the file's settings for the rotary embedding, usually to reach a longer context.
+    pub fn rope(self, rope: RopeOptions) -> Self {
+        Self { rope, ..self }
+    }
+
+    /// The model at `path`, as these options make it.
+    pub(crate) fn checkpoint(&self, path: &Path) -> Result<Checkpoint> {
+        let open = || {
+            let mut checkpoint = Checkpoint::open(path, self.open)?;
+            for (adapter, scale) in &self.adapters {
+                checkpoint.add_adapter(adapter, *scale, self.open.mmap)?;
+            }
+            checkpoint.override_rope(&self.rope)?;
+            if let Some(context) = self.placement.session.given_context() {
+                checkpoint.limit_context(context)?;
+            }
+            Ok(checkpoint)
+        };
+        open().map_err(|error: llamero_models::checkpoint::Error| error.public())
     }
 }
 
@@ -65,7 +94,7 @@ impl Model {
 
     /// Like [`Model::open`], with options.
     pub fn open_with(path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        Self::load(&Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?, options)
+        Self::load(&options.checkpoint(path.as_ref())?, options)
     }
 
     /// Random weights, for measuring speed with no file. `name` is `1b` (the shape of Llama 3.2 1B) or `7b` (Llama 2

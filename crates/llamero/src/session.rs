@@ -77,6 +77,10 @@ impl SessionOptions {
         self.context.is_some()
     }
 
+    pub(crate) fn given_context(&self) -> Option<usize> {
+        self.context
+    }
+
     pub(crate) fn thread_count(&self) -> usize {
         self.threads.unwrap_or_else(platform::default_threads)
     }

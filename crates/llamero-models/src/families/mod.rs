@@ -46,6 +46,9 @@ pub fn load(
         let known = FAMILIES.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
         return Err(Error::UnknownArchitecture { name: architecture.chars().take(64).collect(), known });
     };
+    if checkpoint.metadata().get("adapter.type").is_some() {
+ return Err(Error::Adapter);
+ }
     if checkpoint.tensors().len() == 0 {
         return Err(Error::NoWeights);
     }

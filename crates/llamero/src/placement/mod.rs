@@ -10,7 +10,6 @@ use std::fmt::Display;
 use std::path::Path;
 
 use llamero_engine::placement::survey;
-use llamero_models::checkpoint::Checkpoint;
 use serde_json::json;
 
 pub use self::options::GpuLayers;
@@ -76,7 +75,7 @@ impl Placement {
     /// The placement that [`Model::open_with`](crate::Model::open_with) would start from. No weight is loaded,
     /// but GPUs are opened, and measured if their speeds are not in the cache.
     pub fn plan(path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        let checkpoint = Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?;
+        let checkpoint = options.checkpoint(path.as_ref())?;
         Planning::new(&checkpoint, checkpoint.fingerprint().map_err(Internal::public)?, options)?.plan()
     }
 
@@ -91,7 +90,7 @@ impl Placement {
         let refuse = |kind, cause: &dyn Display| {
             Error::new(kind, format_args!("the number of layers cannot be saved: {cause}"))
         };
-        let checkpoint = Checkpoint::open(path.as_ref(), options.open).map_err(Internal::public)?;
+        let checkpoint = options.checkpoint(path.as_ref())?;
         let fingerprint = checkpoint.fingerprint().map_err(Internal::public)?;
         let total = survey(&checkpoint).map_err(Internal::public)?.layers.len() + 1;
         let gpus = select::gpus(options.placement.devices.as_deref())?;

@@ -7,6 +7,7 @@ mod bench;
 mod command;
 mod convert;
 mod devices;
+mod families;
 mod hub;
 mod mistakes;
 mod names;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use llamero::{DType, GpuLayers, Model, ModelOptions, Quantization, SessionOptions};
 
+use crate::adaptation_flags::Adaptation;
 use crate::failure::{Failure, Result};
 use crate::{download, gpu_flags};
 
@@ -95,6 +96,8 @@ pub struct Engine {
     no_kv_offload: bool,
     #[command(flatten)]
     devices: gpu_flags::Devices,
+    #[command(flatten)]
+    adaptation: Adaptation,
 }
 
 impl Engine {
@@ -114,7 +117,7 @@ impl Engine {
             .gpu_layers(self.n_gpu_layers)
             .offload_state(!self.no_kv_offload)
             .plan_for(self.session_options());
-        self.devices.apply(options)
+        self.adaptation.apply(self.devices.apply(options))
     }
 
     pub fn gpu_layers(&self) -> GpuLayers {

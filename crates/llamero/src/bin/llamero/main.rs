@@ -1,5 +1,6 @@
 //! The `llamero` command. It uses only the library's public API.
 
+mod adaptation_flags;
 mod bench;
 mod console;
 mod convert;
