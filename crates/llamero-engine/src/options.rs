@@ -45,21 +45,6 @@ impl Options {
         }
     }
 
-<<<<<<< HEAD
-    /// The bytes of state that one token takes in a model of these sizes.
-    pub fn state_bytes_per_token(&self, spec: &Spec) -> Result<usize, Error> {
-        let row = |dtype: DType, width: usize| {
-            let holds_reals = dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
-            let bytes = dtype.row_bytes(width).filter(|_| holds_reals && dtype.can_encode());
-            bytes
-                .ok_or_else(|| Error::Invalid(format!("heads of {width} values cannot be stored as {dtype}")))
-        };
-        full_attention(spec).try_fold(0, |sum, layer| {
-            Ok(sum
-                + layer.kv_heads
-                    * (row(self.key_type, layer.key_width)? + row(self.value_type, layer.value_width)?))
-        })
-=======
     /// The most context that a model can use.
     pub fn longest_context(&self, spec: &Spec) -> usize {
         let each = if spec.has_fixed_context { spec.trained_context } else { MAX_CONTEXT };
@@ -74,7 +59,6 @@ impl Options {
         let forms = layers.flat_map(|(_, layer)| Form::of(layer, [self.key_type, self.value_type]));
         let sizes = forms.map(|(kind, form)| form.bytes(limits.capacity(kind) * kind.rows()));
         Ok(sizes.map(|size| size.map_or(u64::MAX, |size| size as u64)).fold(0, u64::saturating_add))
->>>>>>> aba3147 (wip)
     }
 
     /// Pages in the cache. Each further sequence can leave one page partly used.
@@ -111,7 +95,7 @@ impl Options {
         let forms = spec.layers.iter().flat_map(|layer| Form::of(layer, [self.key_type, self.value_type]));
         for (_, Form { dtype, width, .. }) in forms {
             let holds_reals = dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
-            if !holds_reals || dtype.row_bytes(width).is_none() {
+            if !holds_reals || !dtype.can_encode() || dtype.row_bytes(width).is_none() {
                 return Err(Error::Invalid(format!("heads of {width} values cannot be stored as {dtype}")));
             }
         }

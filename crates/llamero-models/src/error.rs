@@ -25,7 +25,9 @@ pub enum Error {
     #[error("the file holds no weights")]
     NoWeights,
     /// The file only changes another model.
-    #[error("the file is an adapter, not a model; give it with --lora, beside the model that it was made for")]
+    #[error(
+        "the file is an adapter, not a model; give it with --lora, beside the model that it was made for"
+    )]
     Adapter,
     /// A weight does not have the shape that the metadata implies.
     #[error("tensor {name:?} has shape {found:?}, but the model's settings need {expected:?}")]

@@ -23,12 +23,9 @@
 //! [`tracing`] warning.
 
 mod backends;
-<<<<<<< HEAD
 mod contents;
 mod convert;
-=======
 mod embed;
->>>>>>> aba3147 (wip)
 mod error;
 mod hub;
 mod model;
@@ -42,12 +39,9 @@ mod survey;
 pub mod tensor;
 mod text;
 
-<<<<<<< HEAD
 pub use contents::{Contents, MetadataEntry, MetadataValue, TensorEntry};
 pub use convert::{Conversion, ConvertOptions};
-=======
 pub use embed::Pooling;
->>>>>>> aba3147 (wip)
 pub use error::{Error, ErrorKind, Result};
 pub use hub::{HubModel, Progress};
 pub use llamero_models::checkpoint::{Quantization, RopeOptions, RopeScaling, UnknownQuantization};

@@ -24,7 +24,8 @@ fn model(tensors: &[(&str, DType, &[usize])], value: impl Fn(usize) -> f32) -> C
     let tensor = |&(name, dtype, shape): &(&str, DType, &[usize])| {
         let info = TensorInfo::new(name, dtype, shape);
         let values = Vec::from_iter((0..shape.iter().product()).map(&value));
-        let data = if dtype.can_encode() { info.encode(&values).unwrap() } else { vec![0x77; info.byte_len()] };
+        let data =
+            if dtype.can_encode() { info.encode(&values).unwrap() } else { vec![0x77; info.byte_len()] };
         (info, data.into())
     };
     Checkpoint::from_parts(metadata, tensors.iter().map(tensor).collect())
@@ -38,7 +39,10 @@ fn to(target: Quantization) -> ExportOptions {
     ExportOptions { quant: Some(target), ..ExportOptions::default() }
 }
 
-fn exported(checkpoint: &Checkpoint, options: &ExportOptions) -> Result<BTreeMap<String, (DType, Vec<u8>)>, Error> {
+fn exported(
+    checkpoint: &Checkpoint,
+    options: &ExportOptions,
+) -> Result<BTreeMap<String, (DType, Vec<u8>)>, Error> {
     let folder = tempdir().unwrap();
     let path = folder.path().join("out.gguf");
     let written = Export::of(checkpoint.clone(), &path, options).and_then(Export::finish);
@@ -69,17 +73,21 @@ fn every_tensor_gets_the_type_that_llama_cpp_gives_it() {
         names: String,
     }
 
-    let Mixes { targets, models } = serde_json::from_slice(&fs::read(fixture("mixes.json")).unwrap()).unwrap();
+    let Mixes { targets, models } =
+        serde_json::from_slice(&fs::read(fixture("mixes.json")).unwrap()).unwrap();
     for Case { title, architecture, settings, tensors } in models {
         let named = || tensors.iter().flat_map(|alike| alike.names.split(' ').map(move |name| (name, alike)));
         let parts = Vec::from_iter(named().map(|(name, alike)| (name, DType::F32, &alike.shape[..])));
         let mut original = model(&parts, |_| 0.0);
-        settings.iter().for_each(|(key, &count)| original.metadata.insert(format!("{architecture}.{key}"), count));
+        settings
+            .iter()
+            .for_each(|(key, &count)| original.metadata.insert(format!("{architecture}.{key}"), count));
         original.metadata.insert(ARCHITECTURE, architecture);
 
         for (column, word) in targets.split(' ').enumerate() {
             let (mut checkpoint, target) = (original.clone(), word.trim_end_matches('+').parse().unwrap());
-            quantize::apply(&mut checkpoint, Plan { target, guided: word.ends_with('+'), requantize: false }).unwrap();
+            quantize::apply(&mut checkpoint, Plan { target, guided: word.ends_with('+'), requantize: false })
+                .unwrap();
             for (name, alike) in named() {
                 let expected = alike.types.split(' ').nth(column).unwrap().parse().unwrap();
                 assert_eq!(checkpoint.info(name).unwrap().dtype, expected, "{title}, {word}, {name}");
@@ -111,7 +119,9 @@ fn a_large_tensor_is_written_in_several_steps() {
     export.finish().unwrap();
 
     let written = Checkpoint::open(&path, OpenOptions::default()).unwrap();
-    assert!(*written.read(DOWN).unwrap() == *model(&[(DOWN, DType::Q8_0, &SHAPE)], noise).read(DOWN).unwrap());
+    assert!(
+        *written.read(DOWN).unwrap() == *model(&[(DOWN, DType::Q8_0, &SHAPE)], noise).read(DOWN).unwrap()
+    );
 }
 
 #[test]
@@ -172,7 +182,8 @@ fn each_expert_is_rounded_by_its_own_importance() {
 #[test]
 fn a_bad_importance_matrix_is_explained() {
     let good = fs::read(fixture("imatrix.dat")).unwrap();
-    let negative = [&1_i32.to_le_bytes()[..], &[1, 0, 0, 0, b'x', 1, 0, 0, 0, 1, 0, 0, 0], &(-1_f32).to_le_bytes()];
+    let negative =
+        [&1_i32.to_le_bytes()[..], &[1, 0, 0, 0, b'x', 1, 0, 0, 0, 1, 0, 0, 0], &(-1_f32).to_le_bytes()];
     let folder = tempdir().unwrap();
     for (bytes, name, experts, words) in [
         (&good[..], DOWN, 2, "has 64 inputs, but the importance matrix has 96"),
@@ -185,7 +196,8 @@ fn a_bad_importance_matrix_is_explained() {
         let path = folder.path().join("imatrix");
         fs::write(&path, bytes).unwrap();
         let options = ExportOptions { importance: Some(path), ..to(Quantization::Q4_0) };
-        let message = exported(&model(&[(name, DType::F32, &[32, 2, experts])], noise), &options).unwrap_err();
+        let message =
+            exported(&model(&[(name, DType::F32, &[32, 2, experts])], noise), &options).unwrap_err();
         assert!(message.to_string().contains(words), "{message} does not say {words}");
     }
 }

@@ -47,8 +47,8 @@ pub fn load(
         return Err(Error::UnknownArchitecture { name: architecture.chars().take(64).collect(), known });
     };
     if checkpoint.metadata().get("adapter.type").is_some() {
- return Err(Error::Adapter);
- }
+        return Err(Error::Adapter);
+    }
     if checkpoint.tensors().len() == 0 {
         return Err(Error::NoWeights);
     }

@@ -19,7 +19,8 @@ fn with_operand(tiny: &Tiny, model: &Path, line: &str) -> Done {
 }
 
 fn inspect(tiny: &Tiny, path: impl AsRef<Path>) -> Json {
-    serde_json::from_str(&with_operand(tiny, path.as_ref(), "inspect MODEL --json").succeeded().stdout).unwrap()
+    serde_json::from_str(&with_operand(tiny, path.as_ref(), "inspect MODEL --json").succeeded().stdout)
+        .unwrap()
 }
 
 #[test]
@@ -47,7 +48,8 @@ fn a_converted_folder_gives_the_folders_logits() {
         tiny.read("out.npy")
     };
     for (to_convert, to_load, file_type) in [("", "", 32), (" --type Q4_K_M", " --quant q4_k", 15)] {
-        let done = with_operand(&tiny, &folder, &format!("convert MODEL -o out.gguf{to_convert}")).succeeded();
+        let done =
+            with_operand(&tiny, &folder, &format!("convert MODEL -o out.gguf{to_convert}")).succeeded();
         assert_eq!(done.stdout, "");
         assert!(logits("out.gguf".as_ref(), "") == logits(&folder, to_load), "{to_convert}");
         let metadata = &inspect(&tiny, "out.gguf")["metadata"];
@@ -106,10 +108,14 @@ fn a_signal_leaves_the_old_output_and_no_other_file() {
     tiny.write("out.gguf", "GGUF of old");
 
     for (signal, status) in [("INT", 130), ("TERM", 143)] {
-        let mut child = llamero("quantize large.gguf out.gguf q4_0").current_dir(&tiny.folder).spawn().unwrap();
+        let mut child =
+            llamero("quantize large.gguf out.gguf q4_0").current_dir(&tiny.folder).spawn().unwrap();
         let first_line = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
         assert!(first_line.starts_with("writing out.gguf (2.25 GiB"), "{first_line}");
-        std::process::Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", child.id())])
+            .status()
+            .unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(status));
         assert_eq!(tiny.read("out.gguf"), b"GGUF of old");
         assert_eq!(tiny.folder.path().read_dir().unwrap().count(), 3);

@@ -39,7 +39,8 @@ impl Family {
 
     /// Those that predict tokens.
     fn all() -> impl Iterator<Item = (String, Self)> {
-        let names = fs::read_dir(families()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let names =
+            fs::read_dir(families()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
         let names = Vec::from_iter(names.filter(|name| !name.starts_with('.') && name != "bert"));
         assert!(names.len() >= 15);
         names.into_iter().map(|name| (name.clone(), Self::new(&name)))
@@ -81,7 +82,10 @@ fn each_family_agrees_on_the_cpu_and_has_the_same_bits_in_any_batches() {
         let miss = family.miss(&whole, "expected.st");
         assert!(miss < BOUND, "{name} is off by {miss}");
         assert!(whole == family.logits("-m f32.gguf -t 3 -ub 7"), "{name}");
-        assert!(family.logits("-m . --quant q8_0 -ub 1") == family.logits("-m . --quant q8_0 -ub 33"), "{name}");
+        assert!(
+            family.logits("-m . --quant q8_0 -ub 1") == family.logits("-m . --quant q8_0 -ub 33"),
+            "{name}"
+        );
     }
 }
 
@@ -91,7 +95,8 @@ fn each_family_agrees_on_vulkan() {
     for (name, family) in Family::all() {
         family.convert();
         for flags in ["-ngl all", "-ngl all -ub 1", "-ngl 2 -ub 7 --cpu-moe"] {
-            let miss = family.miss(&family.logits(&format!("-m f32.gguf -dev Vulkan0 {flags}")), "expected.st");
+            let miss =
+                family.miss(&family.logits(&format!("-m f32.gguf -dev Vulkan0 {flags}")), "expected.st");
             println!("{name} {flags}: {miss:.1e}");
             assert!(miss < BOUND, "{name} with {flags} is off by {miss}");
         }
@@ -125,12 +130,17 @@ fn flags_scale_rope_as_a_config_does() {
     let yarn = "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 128 --rope-freq-base 500";
     for (name, unscaled, flags) in [
         ("qwen2", r#"{"rope_theta": 9000}"#, yarn),
-        ("gemma3", r#"{"rope_theta": 500, "sliding_attention": {"rope_theta": 100}}"#, "--rope-freq-scale 0.25"),
+        (
+            "gemma3",
+            r#"{"rope_theta": 500, "sliding_attention": {"rope_theta": 100}}"#,
+            "--rope-freq-scale 0.25",
+        ),
     ] {
         let family = Family::new(name);
         let miss = |flags| family.miss(&family.logits(&format!("-m . {flags}")), "expected.st");
         assert!(miss("--rope-scaling none") > 0.1 && miss("--rope-freq-base 0 --yarn-ext-factor -1") < BOUND);
-        let mut config: Json = serde_json::from_slice(&fs::read(family.path("config.json")).unwrap()).unwrap();
+        let mut config: Json =
+            serde_json::from_slice(&fs::read(family.path("config.json")).unwrap()).unwrap();
         config["rope_parameters"] = serde_json::from_str(unscaled).unwrap();
         fs::write(family.path("config.json"), config.to_string()).unwrap();
         assert!(miss("") > 0.1 && miss(flags) < BOUND, "{name}");
