@@ -11,13 +11,19 @@ pub(crate) struct GgufName<'a> {
 }
 
 impl<'a> GgufName<'a> {
-    /// `None` unless the file is a GGUF model. Vision projectors and importance matrices are not.
+    /// `None` unless the file is a GGUF model. Vision projectors, importance matrices and the drafting heads that
+    /// are published beside a model are not.
     pub(crate) fn parse(path: &'a str) -> Option<Self> {
         let (stem, extension) = path.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("gguf"))?;
         let (stem, shard_count) = split_shard(stem).map_or((stem, None), |(stem, count)| (stem, Some(count)));
         let name = Self { path, stem, extension, shard_count };
         let lower = stem.to_ascii_lowercase();
-        let auxiliary = lower.contains("mmproj") || (lower.contains("imatrix") && name.quant().is_none());
+        let is_draft = |part: &str| {
+            part == "mtp" || ["mtp-", "dflash-", "eagle3-"].iter().any(|start| part.starts_with(start))
+        };
+        let auxiliary = lower.split('/').any(is_draft)
+            || lower.contains("mmproj")
+            || (lower.contains("imatrix") && name.quant().is_none());
         (!auxiliary).then_some(name)
     }
 

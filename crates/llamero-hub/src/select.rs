@@ -91,8 +91,7 @@ impl Selector<'_> {
         shards.into_iter().map(|shard| self.require(shard)).collect()
     }
 
-    /// The model of lowest rank. Among equals a whole one wins, then the shortest name, which passes
-    /// over the draft models that are published beside some.
+    /// The model of lowest rank. Among equals a whole one wins, then the shortest name.
     fn best<'m>(
         &self,
         models: &[GgufName<'m>],
@@ -187,7 +186,7 @@ mod tests {
             "m-Q2_K.gguf",
             "mmproj-Q4_0.gguf",
         ];
-        for (skipped, expected) in [(0, names[0]), (2, names[2]), (3, names[3]), (4, names[4])] {
+        for (skipped, expected) in [(0, names[0]), (1, names[2]), (3, names[3]), (4, names[4])] {
             assert_eq!(choose(&names[skipped..], Wanted::Default), expected);
         }
         assert_eq!(

@@ -1,8 +1,10 @@
 //! Reading a family's settings and weights from a checkpoint, with their shapes checked.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ops::Range;
 
-use llamero_gguf::FromValue;
+use llamero_gguf::{FromValue, printable};
 use llamero_quant::{DType, SharedBytes};
 use llamero_tensor::Tensor;
 
@@ -34,7 +36,7 @@ pub struct Weight<'a> {
     pub name: &'a str,
     /// What uses it. A tied embedding comes twice, for the input and for the head.
     pub part: Part,
-    /// Whether it is a stack of experts' matrices, of which a token uses few.
+    /// Whether it belongs to the experts, of which a token uses few.
     pub is_routed: bool,
     /// Its type.
     pub dtype: DType,
@@ -63,14 +65,15 @@ pub(crate) struct Loader<'a> {
     pub architecture: &'a str,
     checkpoint: &'a Checkpoint,
     place: Place<'a>,
-    adapters_loaded: usize,
+    /// The tensors that the family has asked for.
+    used: RefCell<HashSet<String>>,
 }
 
 /// Settings. Each is stored as `ARCHITECTURE.key`.
 impl<'a> Loader<'a> {
     /// Fails if the checkpoint has more blocks than it says, since the first few alone would run without a sign.
     pub fn new(checkpoint: &'a Checkpoint, architecture: &'a str, place: Place<'a>) -> Result<Self, Error> {
-        let loader = Self { checkpoint, architecture, place, adapters_loaded: 0 };
+        let loader = Self { checkpoint, architecture, place, used: RefCell::default() };
         let count = loader.stored_blocks()?;
         let block = |name| if let Part::Block(block) = Part::of(name) { Some(block) } else { None };
         match checkpoint.tensors().filter_map(|info| block(&info.name)).max() {
@@ -180,8 +183,9 @@ impl Loader<'_> {
     /// A tensor that was computed while loading.
     pub fn constant(&mut self, name: &str, shape: &[usize], values: &[f32]) -> Result<Tensor, Error> {
         let read = || Ok(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into());
-        let weight =
-            Weight { name, part: Part::of(name), is_routed: false, dtype: DType::F32, shape, read: &read };
+        // The experts' biases and scales go where their matrices do.
+        let is_routed = name.contains("_exps.");
+        let weight = Weight { name, part: Part::of(name), is_routed, dtype: DType::F32, shape, read: &read };
         Ok((self.place)(weight)?.named(name))
     }
 
@@ -196,15 +200,27 @@ impl Loader<'_> {
         self.adapters_shaped(Part::Input, name, |rank| [vec![rank, rows], vec![rank, width]])
     }
 
-    /// Says so if an adapter changes a tensor that took no notice.
-    pub fn finish(self) {
-        let given = self.checkpoint.tensors().filter(|info| is_adapter(&info.name)).count();
-        if given > self.adapters_loaded {
-            tracing::warn!(
-                "{} of the adapters' {given} changes are not applied",
-                given - self.adapters_loaded
-            );
+    /// Marks the tensors whose names start with `prefix` as needless.
+    pub fn pass_over(&self, prefix: &str) {
+        let names = self.checkpoint.tensors().map(|info| &info.name).filter(|name| name.starts_with(prefix));
+        self.used.borrow_mut().extend(names.cloned());
+    }
+
+    /// Warns of the tensors of blocks and adapters that were never asked for, since the results may then be wrong.
+    pub fn finish(self) -> Result<(), Error> {
+        let (blocks, used) = (self.blocks()?, self.used.borrow());
+        // An `input_scale` is for hardware that rounds activations to 4 bits.
+        let matters = |name: &str| match Part::of(name) {
+            Part::Block(block) => blocks.contains(&block) && !name.ends_with(".input_scale"),
+            _ => is_adapter(name),
+        };
+        let mut unused =
+            self.checkpoint.tensors().filter(|info| !used.contains(&info.name) && matters(&info.name));
+        if let Some(first) = unused.next() {
+            let (name, others) = (printable(&first.name), unused.count());
+            tracing::warn!("tensor {name} and {others} more are not applied, so the results may be wrong");
         }
+        Ok(())
     }
 
     fn adapters_shaped(
@@ -227,7 +243,6 @@ impl Loader<'_> {
                 scale: if alpha == 0.0 { scale } else { scale * alpha / rank as f32 },
             });
         }
-        self.adapters_loaded += adapters.len();
         Ok(adapters)
     }
 
@@ -244,6 +259,7 @@ impl Loader<'_> {
                 expected: expected.to_vec(),
             });
         }
+        self.used.borrow_mut().insert(name.to_owned());
         Ok(info.dtype)
     }
 }

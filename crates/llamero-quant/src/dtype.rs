@@ -164,9 +164,20 @@ impl DType {
     /// Stores `src` as whole blocks. `dst` may have any alignment. Integer types round to the
     /// nearest value and saturate. It fails unless [`DType::can_encode`].
     pub fn encode(self, src: &[f32], dst: &mut [u8]) -> Result<(), Error> {
+        self.encode_with(src, None, dst)
+    }
+
+    /// Like [`DType::encode`], but errors count by the `importance` of each value, which must not be negative. Types
+    /// of 8 bits or more ignore it.
+    pub fn encode_weighted(self, src: &[f32], importance: &[f32], dst: &mut [u8]) -> Result<(), Error> {
+        self.check_lengths(importance.len(), dst.len())?;
+        self.encode_with(src, Some(importance), dst)
+    }
+
+    fn encode_with(self, src: &[f32], importance: Option<&[f32]>, dst: &mut [u8]) -> Result<(), Error> {
         let encode = self.format().encode.ok_or(Error::NoEncoder(self))?;
         self.check_lengths(src.len(), dst.len())?;
-        encode(src, dst);
+        encode(src, importance, dst);
         Ok(())
     }
 

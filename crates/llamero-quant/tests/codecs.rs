@@ -81,6 +81,25 @@ fn wide_and_integer_types_are_little_endian() {
 }
 
 #[test]
+fn importance_moves_the_error_to_the_values_that_matter_less() {
+    let values = &inputs()[..512];
+    let importance = Vec::from_iter((0..values.len()).map(|i| if i % 8 == 3 { 500.0 } else { 1.0 }));
+    for dtype in [Q4_0, Q4_1, Q5_0, Q5_1, Q4K, Q5K, Q6K, IQ4NL, IQ4XS] {
+        let cost = |bytes: &[u8]| {
+            let misses = decode(dtype, bytes).into_iter().zip(values).map(|(a, b)| (a - b).powi(2));
+            misses.zip(&importance).map(|(miss, weight)| miss * weight).sum::<f32>()
+        };
+        let plain = encode(dtype, values);
+        let mut guided = plain.clone();
+        dtype.encode_weighted(values, &importance, &mut guided).unwrap();
+        assert!(cost(&guided) < 0.8 * cost(&plain), "{dtype}: {} and {}", cost(&guided), cost(&plain));
+        dtype.encode_weighted(values, &[0.0; 512], &mut guided).unwrap();
+        assert!(cost(&guided) < 2.0 * cost(&plain), "{dtype} without any importance");
+        assert!(dtype.encode_weighted(values, &importance[..256], &mut guided).is_err());
+    }
+}
+
+#[test]
 fn an_extreme_value_harms_only_its_own_block() {
     for &dtype in DType::ALL.iter().filter(|dtype| dtype.can_encode()) {
         let clean = &inputs()[..512];

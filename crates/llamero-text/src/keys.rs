@@ -18,6 +18,7 @@ pub const MASK: &str = "tokenizer.ggml.mask_token_id";
 pub const INFILL_PADDING: &str = "tokenizer.ggml.fim_pad_token_id";
 pub const INFILL_REPOSITORY: &str = "tokenizer.ggml.fim_rep_token_id";
 pub const INFILL_SEPARATOR: &str = "tokenizer.ggml.fim_sep_token_id";
+pub const SUPPRESSED: &str = "tokenizer.ggml.suppress_tokens";
 pub const SEGMENT_COUNT: &str = "tokenizer.ggml.token_type_count";
 pub const ADD_BOS: &str = "tokenizer.ggml.add_bos_token";
 pub const ADD_EOS: &str = "tokenizer.ggml.add_eos_token";

@@ -124,12 +124,11 @@ impl<'a> Reply<'a> {
         options: &ReplyOptions,
     ) -> Result<Self> {
         check_prompt(session, prompt)?;
-        let mut sampling = options.sampling.clone();
-        if options.ignore_end_of_turn {
-            for &token in session.model().tokenizer().inner.end_of_generation() {
-                sampling = sampling.logit_bias(token, f32::NEG_INFINITY);
-            }
-        }
+        let tokenizer = &session.model().tokenizer().inner;
+        let ends = tokenizer.end_of_generation().iter().filter(|_| options.ignore_end_of_turn);
+        let banned = tokenizer.suppressed().iter().chain(ends);
+        let sampling = banned
+            .fold(options.sampling.clone(), |sampling, &token| sampling.logit_bias(token, f32::NEG_INFINITY));
         let mut sampler = Sampler::new(sampling.0).map_err(Internal::public)?;
         prompt.iter().for_each(|&token| sampler.accept(token));
 

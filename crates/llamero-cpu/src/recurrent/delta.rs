@@ -66,7 +66,6 @@ pub(super) fn run<S: Simd>(
 /// The new memory is `kept * S + correction keyᵀ`, so the answer is `kept * S query + correction * (key · query)`. Both
 /// products with `S` can then share one pass, and their sums hide each other's latency.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the indices name registers")]
 fn learn<S: Simd>(s: S, memory: &mut [[f32; WIDTH]], token: &Token<'_>) -> [f32; WIDTH] {
     let (vectors, zero) = (WIDTH / S::LANES, s.splat(0.0));
     let (overlap, kept) = (s.splat(dot(token.key, token.query)), math::exp(s, s.splat(token.decay)));

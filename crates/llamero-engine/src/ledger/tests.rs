@@ -53,10 +53,10 @@ impl World {
 
     /// Checks that the token after `tokens` would find all that it reads in windowed and recurrent layers.
     fn check_recent(&self, holdings: &Holdings, slot: Option<u32>, tokens: &[u32]) {
-        for position in tokens.len().saturating_sub(self.window.map_or(0, |window| window - 1))..tokens.len()
-        {
+        let first = tokens.len().saturating_sub(self.window.map_or(0, |window| window - 1));
+        for (position, &token) in tokens.iter().enumerate().skip(first) {
             let page = holdings.recent[&(position / PAGE_TOKENS)];
-            assert_eq!(self.cells[Kind::Window][cell(page, position)], tokens[position]);
+            assert_eq!(self.cells[Kind::Window][cell(page, position)], token);
         }
         if self.ledger.limits.is_recurrent {
             assert_eq!(slot.map(|slot| self.cells[Kind::Slot][slot as usize]), tokens.last().copied());

@@ -137,8 +137,10 @@ impl Loader<'_> {
             let mut layers = BTreeMap::<Part, Vec<Tensor>>::new();
             for (at, part, weight) in &placed.weights {
                 let is_timed = *part != Part::Input && !(spares_head && *part == Part::Head);
-                if *at == site && is_timed && weight.dims().len() == 2 {
-                    layers.entry(*part).or_default().push(weight.clone());
+                if *at == site && is_timed && weight.dims().len() >= 2 {
+                    // A stack of experts is timed as one tall matrix.
+                    let matrix = weight.reshape(&[weight.shape()[0], weight.dims()[1..].iter().product()])?;
+                    layers.entry(*part).or_default().push(matrix);
                 }
             }
             // Some drivers page out the newest memory, and some the oldest, which is the ballast.

@@ -7,11 +7,11 @@ use llamero_tensor::{Graph, Op, Result, Scheduler};
 use crate::cache::Cache;
 use crate::placement::{Assignment, Site};
 
-/// Pins attention and recurrence to the device that holds their state, and a large batch's work on the host's weights to the GPU
-/// that it borrows. `sites` lists the scheduler's back ends.
+/// Pins attention and recurrence to the device that holds their state, and a large batch's work on the host's
+/// weights to the GPU that it borrows. `sites` lists the scheduler's back ends.
 ///
-/// They stay on the host then. That ends a split in every layer, so the GPU holds one layer's weights at a
-/// time.
+/// The host's layers keep their attention then. That ends a split in every layer, so the GPU holds one layer's
+/// weights at a time.
 pub(super) fn pin(
     scheduler: &mut Scheduler,
     sites: &[Site],

@@ -47,8 +47,9 @@ impl Lowering<'_> {
             .fold(kv_heads, usize::min);
         // Lengths are data, so the worst case stands in for them.
         let token_work = 2 * (key_width + value_width) * seen * most_heads * group;
-        let most_tokens = (SUBMISSION_WORK as usize / token_work / TILE_QUERIES * TILE_QUERIES)
-            .max(TILE_QUERIES)
+        let tile_tokens = TILE_QUERIES.div_ceil(group);
+        let most_tokens = (SUBMISSION_WORK as usize / token_work / tile_tokens * tile_tokens)
+            .max(tile_tokens)
             .min(MAX_GROUPS / group);
 
         for kv_range in pieces(0..kv_heads, most_heads) {

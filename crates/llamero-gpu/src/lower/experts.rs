@@ -36,6 +36,11 @@ pub(super) struct Routing {
 }
 
 impl Routing {
+    /// The columns that are computed, with those that only pad a tile.
+    pub fn columns(&self) -> usize {
+        self.items * self.tile.unwrap_or(1)
+    }
+
     pub fn add_to(&self, dispatch: Dispatch, product: &Product) -> Dispatch {
         dispatch
             .flag("ROUTED", true)

@@ -92,7 +92,10 @@ impl Product {
 
     fn work(&self) -> usize {
         let matrices = 1 + usize::from(self.gate.is_some());
-        self.output.layout.elements().saturating_mul(2 * matrices * self.x.layout.shape[0])
+        let layout = &self.output.layout;
+        let results =
+            self.routing.as_ref().map_or(layout.elements(), |routing| routing.columns() * layout.shape[0]);
+        results.saturating_mul(2 * matrices * self.x.layout.shape[0])
     }
 }
 

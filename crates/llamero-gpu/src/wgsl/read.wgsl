@@ -41,7 +41,11 @@ fn $_quad(at: u32) -> vec4u {
 }
 
 fn $_pair(at: u32) -> vec2u {
+#if $_ALIGNMENT == 4
+    return vec2u($[at >> 2u], $[(at >> 2u) + 1u]);
+#else
     return $_quad(at).xy;
+#endif
 }
 #endif
 

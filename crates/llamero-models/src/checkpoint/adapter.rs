@@ -1,5 +1,6 @@
 //! LoRA adapters. Their tensors join the checkpoint's, so that they are placed and fingerprinted like any other.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use llamero_gguf::{Gguf, printable};
@@ -49,6 +50,7 @@ impl Checkpoint {
         let keys = ADAPTER_SETTINGS.map(|key| format!("{architecture}.{key}"));
         let list = |key| self.metadata.optional::<Vec<f32>>(key).map(Option::unwrap_or_default);
         let lists = [list(&keys[0])?, list(&keys[1])?];
+        let shapes = HashMap::<_, _>::from_iter(tensors.iter().map(|(info, _)| (&info.name, &info.shape)));
         let mut added = Vec::new();
         for (info, data) in &tensors {
             let shown = printable(&info.name);
@@ -56,8 +58,7 @@ impl Checkpoint {
                 tracing::warn!("the adapter's tensor {shown} is not applied, since it is no LoRA matrix");
                 continue;
             };
-            let shape_of =
-                |half| tensors.iter().find(|(t, _)| t.name == format!("{weight}{half}")).map(|t| &t.0.shape);
+            let shape_of = |half| shapes.get(&format!("{weight}{half}"));
             let (Some(base), [Some(down), Some(up)]) = (self.info(weight), HALVES.map(shape_of)) else {
                 return refuse(format!(
                     "tensor {shown} lacks its other half, or the model has no such matrix"

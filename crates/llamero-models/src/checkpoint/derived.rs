@@ -11,8 +11,9 @@ const MXFP4_CODE_BYTES: usize = MXFP4_VALUES / 2;
 pub(super) enum Derived {
     /// Runs of `run` bytes from `start` on. Each axis is a count and a stride in bytes, innermost first.
     Strided { source: Source, start: usize, run: usize, axes: Vec<(usize, usize)> },
-    /// The transposes of matrices that have `rows` rows of `columns` values, each of `value` bytes.
-    Transposed { source: Source, rows: usize, columns: usize, value: usize },
+    /// The transposes of matrices that have `rows` rows of `columns` values, each of `value` bytes. Only every
+    /// `step`th column counts, from `first` on.
+    Transposed { source: Source, rows: usize, columns: usize, value: usize, first: usize, step: usize },
     /// One after the other.
     Joined(Vec<Source>),
     /// GGUF's MXFP4 blocks, from the hub's tensors of scales and of codes in pairs of neighbours.
@@ -25,7 +26,7 @@ impl Derived {
             Self::Strided { run, axes, .. } => {
                 axes.iter().fold(*run as u64, |size, axis| size * axis.0 as u64)
             }
-            Self::Transposed { source, .. } => source.size(),
+            Self::Transposed { source, step, .. } => source.size() / *step as u64,
             Self::Joined(parts) => parts.iter().map(Source::size).sum(),
             Self::Mxfp4 { scales, codes } => scales.size() + codes.size(),
         }
@@ -44,19 +45,19 @@ impl Derived {
                     source.copy_to(at as u64, part)
                 })
             }
-            &Self::Transposed { ref source, rows, columns, value } => {
+            &Self::Transposed { ref source, rows, columns, value, first, step } => {
                 let matrix_bytes = rows * columns * value;
-                by_unit(offset, matrix_bytes, buffer, |matrix, skip, part| {
+                by_unit(offset, matrix_bytes / step, buffer, |matrix, skip, part| {
                     let wanted = skip / (rows * value)..(skip + part.len()).div_ceil(rows * value);
                     let (mut whole, mut run) =
-                        (vec![0; wanted.len() * rows * value], vec![0; wanted.len() * value]);
+                        (vec![0; wanted.len() * rows * value], vec![0; wanted.len() * step * value]);
                     for row in 0..rows {
-                        let at = matrix * matrix_bytes + (row * columns + wanted.start) * value;
+                        let at = matrix * matrix_bytes + (row * columns + wanted.start * step) * value;
                         source.copy_to(at as u64, &mut run)?;
                         for (column, bytes) in
-                            whole.chunks_exact_mut(rows * value).zip(run.chunks_exact(value))
+                            whole.chunks_exact_mut(rows * value).zip(run.chunks_exact(step * value))
                         {
-                            column[row * value..][..value].copy_from_slice(bytes);
+                            column[row * value..][..value].copy_from_slice(&bytes[first * value..][..value]);
                         }
                     }
                     part.copy_from_slice(&whole[skip % (rows * value)..][..part.len()]);
@@ -130,8 +131,26 @@ mod tests {
                 vec![1, 2, 7, 8, 3, 4, 9, 10, 5, 6, 11, 12],
             ),
             (
-                Derived::Transposed { source: bytes(0..24), rows: 2, columns: 3, value: 2 },
+                Derived::Transposed {
+                    source: bytes(0..24),
+                    rows: 2,
+                    columns: 3,
+                    value: 2,
+                    first: 0,
+                    step: 1,
+                },
                 vec![0, 1, 6, 7, 2, 3, 8, 9, 4, 5, 10, 11, 12, 13, 18, 19, 14, 15, 20, 21, 16, 17, 22, 23],
+            ),
+            (
+                Derived::Transposed {
+                    source: bytes(0..16),
+                    rows: 2,
+                    columns: 4,
+                    value: 1,
+                    first: 1,
+                    step: 2,
+                },
+                vec![1, 5, 3, 7, 9, 13, 11, 15],
             ),
             (Derived::Joined(vec![bytes(5..8), bytes(0..1), bytes(2..4)]), vec![5, 6, 7, 0, 2, 3]),
             (

@@ -50,12 +50,7 @@ impl Export {
     pub fn start(source: &Path, output: &Path, options: &ExportOptions) -> Result<Self, Error> {
         let mut checkpoint = Checkpoint::open(source, OpenOptions { mmap: false, quant: None })?;
         let mut inputs = Vec::from_iter(options.importance.clone());
-        if source.is_dir() || hub::is_safetensors(source) {
-            checkpoint.metadata.insert("general.type", "model");
-            if let Some(name) = model_name(source) {
-                checkpoint.metadata.insert("general.name", name);
-            }
-        } else {
+        if !source.is_dir() && !hub::is_safetensors(source) {
             inputs.extend(Gguf::files(source)?);
         }
         check_replaceable(output, &inputs)?;
@@ -134,17 +129,4 @@ fn check_replaceable(output: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
         return Ok(());
     };
     Err(Error::Overwrite { path: output.to_owned(), what })
-}
-
-/// The name of a model's folder. The hub's cache keeps that folder at `models--OWNER--REPO/snapshots/REVISION`.
-fn model_name(source: &Path) -> Option<String> {
-    let folder = if source.is_dir() { source.to_owned() } else { source.with_file_name(".") };
-    let folder = folder.canonicalize().ok()?;
-    let names = Vec::from_iter(folder.iter().map(|name| name.to_string_lossy()));
-    match &names[..] {
-        [.., repository, snapshots, _] if snapshots == "snapshots" && repository.starts_with("models--") => {
-            repository.rsplit("--").next().map(str::to_owned)
-        }
-        _ => names.last().map(|name| name.to_string()),
-    }
 }

@@ -61,10 +61,11 @@ impl Checkpoint {
         if let Some(scaling) = scaling {
             self.metadata.insert(key("rope.scaling.type"), format!("{scaling:?}").to_lowercase().as_str());
         }
+        let magnitude = self.metadata.optional::<f32>(&key("rope.scaling.attn_factor"))?.unwrap_or(1.0);
         for (name, value) in [
             ("rope.freq_base", options.base),
             ("rope.scaling.factor", options.factor),
-            ("rope.scaling.attn_factor", options.attention_factor),
+            ("rope.scaling.attn_factor", options.attention_factor.map(|factor| factor * magnitude)),
             ("rope.scaling.yarn_ext_factor", options.yarn_extrapolation),
             ("rope.scaling.yarn_beta_fast", options.yarn_beta_fast),
             ("rope.scaling.yarn_beta_slow", options.yarn_beta_slow),

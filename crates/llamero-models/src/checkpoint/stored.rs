@@ -13,6 +13,8 @@ use super::synthetic::Draw;
 
 /// About how many values a thread converts at a time: few enough to stay in its cache.
 const PIECE_VALUES: usize = 1 << 16;
+/// The same for a transpose, of which every piece takes a read for each value of a row.
+const TRANSPOSED_PIECE_VALUES: usize = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub(super) enum Source {
@@ -114,7 +116,8 @@ impl StoredTensor {
         if output.is_empty() {
             return Ok(());
         }
-        let piece_rows = PIECE_VALUES.div_ceil(row_len);
+        let is_transposed = matches!(&self.source, Source::Derived(derived) if matches!(**derived, Derived::Transposed { .. }));
+        let piece_rows = if is_transposed { TRANSPOSED_PIECE_VALUES } else { PIECE_VALUES }.div_ceil(row_len);
         let pieces = output.chunks_mut(piece_rows * rows.output_bytes).enumerate();
         in_parallel(pieces, |(index, piece), scratch| {
             self.convert_piece(rows, range.start + index * piece_rows, piece, scratch)

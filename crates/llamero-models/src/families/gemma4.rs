@@ -29,6 +29,11 @@ pub(super) fn load(loader: &mut Loader<'_>) -> Result<Box<dyn Model>, Error> {
         let last_alike = owners.iter().rposition(|&window| window == windows[block]);
         let orphan = || Error::Settings(format!("no earlier block keeps the state that block {block} needs"));
         let lender = (block >= owners.len()).then(|| last_alike.ok_or_else(orphan)).transpose()?;
+        if lender.is_some() {
+            for unused in ["attn_k", "attn_v"] {
+                loader.pass_over(&format!("blk.{block}.{unused}"));
+            }
+        }
         let options =
             AttentionOptions { normed_values: true, lender, ..gemma3::attention(windows[block], 1.0) };
 

@@ -54,6 +54,6 @@ pub fn load(
     }
     let mut loader = Loader::new(checkpoint, architecture, place)?;
     let model = load(&mut loader)?;
-    loader.finish();
+    loader.finish()?;
     Ok(model)
 }

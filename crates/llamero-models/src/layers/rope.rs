@@ -11,6 +11,8 @@ use crate::loader::Loader;
 
 /// Far above any real head. A table of this length is computed from the settings alone.
 const MAX_ROTATED: usize = 1 << 16;
+/// The same for a context.
+const MAX_TEMPERATURES: usize = 1 << 24;
 const ORIGINAL_CONTEXT: &str = "rope.scaling.original_context_length";
 
 pub(crate) struct Rope {
@@ -75,8 +77,11 @@ impl Rope {
         else {
             return Ok(self);
         };
-        let (original, mut factors) =
-            (original_context(loader)?, try_vec::<f32>(loader.count("context_length")?)?);
+        let (original, context) = (original_context(loader)?, loader.count("context_length")?);
+        if context > MAX_TEMPERATURES {
+            return Err(Error::Settings(format!("this model cannot have a context of {context} tokens")));
+        }
+        let mut factors = try_vec::<f32>(context)?;
         for (multiple, factors) in factors.chunks_mut(original).enumerate() {
             factors.fill(1.0 + growth * (multiple as f32).ln_1p());
         }
@@ -166,12 +171,10 @@ impl Turns {
         }
 
         let growth = |weight: f64| 1.0 + 0.1 * weight * factor.max(1.0).ln();
-        let usual = if extrapolation == 0.0 {
-            1.0
-        } else {
-            growth(1.0) / growth(number("log_multiplier")?.unwrap_or(0.0))
-        };
-        self.magnitude *= number("attn_factor")?.unwrap_or(usual);
+        // `yarn_attn_factor` is not read: converters fill it from settings that mean different things.
+        if extrapolation > 0.0 {
+            self.magnitude *= growth(1.0) / growth(number("log_multiplier")?.unwrap_or(0.0));
+        }
         Ok(())
     }
 

@@ -48,8 +48,8 @@ impl Case {
     /// Opens a copy of the folder whose language model's config was changed.
     pub fn open_changed(&self, change: impl FnOnce(&mut Map<String, Json>)) -> Result<Checkpoint, Error> {
         let copy = tempfile::tempdir().unwrap();
-        for name in ["model.safetensors", "tokenizer.json"] {
-            fs::copy(self.folder.join(name), copy.path().join(name)).unwrap();
+        for file in fs::read_dir(&self.folder).unwrap().flatten() {
+            fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
         }
         let mut config: Json =
             serde_json::from_slice(&fs::read(self.folder.join("config.json")).unwrap()).unwrap();
@@ -109,6 +109,7 @@ agree_with_transformers!(
     gemma3,
     gemma4,
     gemma4_moe,
+    gemma4_unified,
     gpt_oss,
     gpt_oss_mxfp4,
     mixtral,

@@ -12,7 +12,7 @@
 
 use std::array;
 
-use super::fit::{Grid, least, offset_grid};
+use super::fit::{Grid, Group, least, offset_grid, weights};
 use super::{read_f16, reciprocal, round_to_f16, write_f16};
 
 pub(super) const LEN: usize = 256;
@@ -34,9 +34,15 @@ pub(super) fn expand(block: &[u8], codes: &[u8; LEN], values: &mut [f32; LEN]) {
 }
 
 /// Writes a header at the start of `block`, and returns the codes, up to `top`, that go with it.
-pub(super) fn quantize(values: &[f32; LEN], top: u8, block: &mut [u8]) -> [u8; LEN] {
-    let groups = values.as_chunks::<GROUP_LEN>().0;
-    let ideal: [Grid; GROUPS] = array::from_fn(|group| offset_grid(&groups[group], top));
+pub(super) fn quantize(
+    values: &[f32; LEN],
+    importance: Option<&[f32; LEN]>,
+    top: u8,
+    block: &mut [u8],
+) -> [u8; LEN] {
+    let weights = weights(values, importance);
+    let groups = Group::split::<GROUPS>(values, &weights);
+    let ideal = groups.map(|group| offset_grid(group, top));
     let unit = |all: [f32; GROUPS]| round_to_f16(all.into_iter().fold(0.0, f32::max) / f32::from(MAX_SCALE));
     let (d, dmin) = (unit(ideal.map(|grid| grid.step)), unit(ideal.map(|grid| -grid.base)));
     write_f16(block, 0, d);
@@ -46,12 +52,12 @@ pub(super) fn quantize(values: &[f32; LEN], top: u8, block: &mut [u8]) -> [u8; L
     let stored =
         |(scale, min): (u8, u8)| Grid { step: d * f32::from(scale), base: -dmin * f32::from(min), top };
     let mut codes = [0; LEN];
-    for (group, (values, codes)) in groups.iter().zip(codes.chunks_exact_mut(GROUP_LEN)).enumerate() {
-        let (scales, mins) = (neighbours(ideal[group].step, d), neighbours(-ideal[group].base, dmin));
+    for (index, (group, codes)) in groups.into_iter().zip(codes.chunks_exact_mut(GROUP_LEN)).enumerate() {
+        let (scales, mins) = (neighbours(ideal[index].step, d), neighbours(-ideal[index].base, dmin));
         let pairs = scales.into_iter().flat_map(|scale| mins.map(|min| (scale, min)));
-        let pair = least(pairs, |&pair| stored(pair).error(values)).unwrap_or_default();
-        write_group(block, group, pair);
-        stored(pair).write_codes(values, codes);
+        let pair = least(pairs, |&pair| stored(pair).error(group)).unwrap_or_default();
+        write_group(block, index, pair);
+        stored(pair).write_codes(group.values, codes);
     }
     codes
 }

@@ -7,15 +7,13 @@
 //! | 4..8 | four bits for each group, lowest first: bits 0 to 3 of its scale |
 //! | 8..136 | 16 bytes for each group: its codes, as in [`super::iq4_nl`] |
 
-use std::array;
-
-use super::fit::least;
+use super::fit::{Group, least, weights};
 use super::nonlinear::{best_step, error, expand, write_codes};
 use super::{Format, block_format, extreme, read_f16, reciprocal, round_to_f16, write_f16};
 
 const LEN: usize = 256;
 const BYTES: usize = 136;
-pub(crate) const FORMAT: Format = block_format!("iq4_xs", 23);
+pub(crate) const FORMAT: Format = block_format!("iq4_xs", 23, weighted);
 
 const GROUP_LEN: usize = 32;
 const ZERO: f32 = 32.0;
@@ -33,20 +31,21 @@ fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     }
 }
 
-fn encode(values: &[f32; LEN], block: &mut [u8; BYTES]) {
-    let groups = values.as_chunks::<GROUP_LEN>().0;
-    let ideal: [f32; LEN / GROUP_LEN] = array::from_fn(|group| best_step(&groups[group]));
+fn encode(values: &[f32; LEN], importance: Option<&[f32; LEN]>, block: &mut [u8; BYTES]) {
+    let weights = weights(values, importance);
+    let groups = Group::split::<{ LEN / GROUP_LEN }>(values, &weights);
+    let ideal = groups.map(best_step);
     let d = round_to_f16(extreme(&ideal) / -ZERO);
     block.fill(0);
     write_f16(block, 0, d);
 
     let step = |scale: u8| d * (f32::from(scale) - ZERO);
-    for (group, values) in groups.iter().enumerate() {
-        let below = (ideal[group] * reciprocal(d) + ZERO).clamp(0.0, 62.0) as u8;
-        let scale = least([below, below + 1], |&scale| error(values, step(scale))).unwrap_or(below);
-        for ((byte, shift), bits) in locate(group).into_iter().zip([scale & 15, scale >> 4]) {
+    for (index, group) in groups.into_iter().enumerate() {
+        let below = (ideal[index] * reciprocal(d) + ZERO).clamp(0.0, 62.0) as u8;
+        let scale = least([below, below + 1], |&scale| error(group, step(scale))).unwrap_or(below);
+        for ((byte, shift), bits) in locate(index).into_iter().zip([scale & 15, scale >> 4]) {
             block[byte] |= bits << shift;
         }
-        write_codes(values, step(scale), &mut block[8 + 16 * group..]);
+        write_codes(group.values, step(scale), &mut block[8 + 16 * index..]);
     }
 }

@@ -1,27 +1,51 @@
 //! What Q4_0, Q4_1, Q5_0 and Q5_1 share: how 32 codes are chosen, and how they are packed.
 //!
-//! The rounding is fixed by the ecosystem: the same weights give the same bytes in every tool.
+//! Without importance, the rounding is fixed by the ecosystem: the same weights give the same bytes in every tool.
 
 use std::array;
 
-use super::{bounds, extreme, reciprocal};
+use super::fit::{Grid, Group, centred_step, offset_grid, weights};
+use super::{bounds, extreme, reciprocal, round_to_f16};
 
 pub(super) const LEN: usize = 32;
 
 /// A scale and codes below `2 * zero` such that a value is about `scale * (code - zero)`.
-/// The value of the largest magnitude takes code 0, the end of the range that reaches furthest.
-pub(super) fn centred_codes(values: &[f32; LEN], zero: u8) -> (f32, [u8; LEN]) {
+pub(super) fn centred_codes(
+    values: &[f32; LEN],
+    importance: Option<&[f32; LEN]>,
+    zero: u8,
+) -> (f32, [u8; LEN]) {
+    if importance.is_some() {
+        let step = round_to_f16(centred_step(Group { values, weights: &weights(values, importance) }, zero));
+        return (step, codes(Grid::centred(step, zero), values));
+    }
+    // The value of the largest magnitude takes code 0, the end of the range that reaches furthest.
     let scale = extreme(values) / -f32::from(zero);
     let (inverse, shift) = (reciprocal(scale), f32::from(zero) + 0.5);
     (scale, values.map(|x| ((x * inverse + shift) as u8).min(2 * zero - 1)))
 }
 
 /// A scale, an offset and codes up to `top` such that a value is about `scale * code + offset`.
-pub(super) fn offset_codes(values: &[f32; LEN], top: u8) -> (f32, f32, [u8; LEN]) {
+pub(super) fn offset_codes(
+    values: &[f32; LEN],
+    importance: Option<&[f32; LEN]>,
+    top: u8,
+) -> (f32, f32, [u8; LEN]) {
+    if importance.is_some() {
+        let ideal = offset_grid(Group { values, weights: &weights(values, importance) }, top);
+        let grid = Grid { step: round_to_f16(ideal.step), base: round_to_f16(ideal.base), top };
+        return (grid.step, grid.base, codes(grid, values));
+    }
     let (low, high) = bounds(values);
     let scale = (high - low) / f32::from(top);
     let inverse = reciprocal(scale);
     (scale, low, values.map(|x| (((x - low) * inverse + 0.5) as u8).min(top)))
+}
+
+fn codes(grid: Grid, values: &[f32; LEN]) -> [u8; LEN] {
+    let mut codes = [0; LEN];
+    grid.write_codes(values, &mut codes);
+    codes
 }
 
 /// Reads 16 bytes. Byte `i` holds code `i` in its low half and code `i + 16` in its high half.

@@ -42,14 +42,26 @@ pub(crate) struct Format {
     pub encode: Option<Encode>,
 }
 
-type Encode = fn(&[f32], &mut [u8]);
+/// It takes values, and perhaps the importance of each.
+type Encode = fn(&[f32], Option<&[f32]>, &mut [u8]);
 
 /// The [`Format`] of a module that defines `LEN`, `BYTES`, `decode` and, unless it is `read_only`, `encode` for one
-/// block.
+/// block. If it is `weighted`, `encode` takes the importance of the values too.
 macro_rules! block_format {
     ($name:literal, $ggml_id:literal) => {
         $crate::formats::Format {
-            encode: Some(|src, dst| $crate::formats::each_block(src, dst, encode)),
+            encode: Some(|src, _, dst| $crate::formats::each_block(src, dst, encode)),
+            ..block_format!($name, $ggml_id, read_only)
+        }
+    };
+    ($name:literal, $ggml_id:literal, weighted) => {
+        $crate::formats::Format {
+            encode: Some(|src, importance, dst| {
+                let mut importance = importance.unwrap_or_default().as_chunks().0.iter();
+                $crate::formats::each_block(src, dst, |values, block| {
+                    encode(values, importance.next(), block)
+                });
+            }),
             ..block_format!($name, $ggml_id, read_only)
         }
     };
@@ -69,7 +81,7 @@ use block_format;
 fn each_block<S, D, const N: usize, const M: usize>(
     src: &[S],
     dst: &mut [D],
-    convert: impl Fn(&[S; N], &mut [D; M]),
+    mut convert: impl FnMut(&[S; N], &mut [D; M]),
 ) {
     for (src, dst) in src.as_chunks().0.iter().zip(dst.as_chunks_mut().0) {
         convert(src, dst);

@@ -14,7 +14,7 @@ macro_rules! plain_format {
             decode: |src, dst| {
                 each_block(src, dst, |&bytes, [value]| *value = $widen(<$stored>::from_le_bytes(bytes)))
             },
-            encode: Some(|src, dst| {
+            encode: Some(|src, _, dst| {
                 each_block(src, dst, |&[value], bytes| *bytes = $narrow(value).to_le_bytes())
             }),
         }

@@ -10,15 +10,15 @@ use super::legacy::{LEN, offset_codes, pack_4, unpack_4};
 use super::{Format, block_format, read_f16, write_f16};
 
 const BYTES: usize = 20;
-pub(crate) const FORMAT: Format = block_format!("q4_1", 3);
+pub(crate) const FORMAT: Format = block_format!("q4_1", 3, weighted);
 
 fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     let (d, m) = (read_f16(block, 0), read_f16(block, 2));
     *values = unpack_4(&block[4..]).map(|code| d * f32::from(code) + m);
 }
 
-fn encode(values: &[f32; LEN], block: &mut [u8; BYTES]) {
-    let (d, m, codes) = offset_codes(values, 15);
+fn encode(values: &[f32; LEN], importance: Option<&[f32; LEN]>, block: &mut [u8; BYTES]) {
+    let (d, m, codes) = offset_codes(values, importance, 15);
     write_f16(block, 0, d);
     write_f16(block, 2, m);
     pack_4(&codes, &mut block[4..]);

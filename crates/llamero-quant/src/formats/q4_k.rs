@@ -9,13 +9,13 @@ use super::group_scales::{LEN, expand, pack_4, quantize, unpack_4};
 use super::{Format, block_format};
 
 const BYTES: usize = 144;
-pub(crate) const FORMAT: Format = block_format!("q4_K", 12);
+pub(crate) const FORMAT: Format = block_format!("q4_K", 12, weighted);
 
 fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     expand(block, &unpack_4(&block[16..]), values);
 }
 
-fn encode(values: &[f32; LEN], block: &mut [u8; BYTES]) {
-    let codes = quantize(values, 15, block);
+fn encode(values: &[f32; LEN], importance: Option<&[f32; LEN]>, block: &mut [u8; BYTES]) {
+    let codes = quantize(values, importance, 15, block);
     pack_4(&codes, &mut block[16..]);
 }

@@ -10,15 +10,15 @@ use super::legacy::{LEN, centred_codes, pack_5, unpack_5};
 use super::{Format, block_format, read_f16, write_f16};
 
 const BYTES: usize = 22;
-pub(crate) const FORMAT: Format = block_format!("q5_0", 6);
+pub(crate) const FORMAT: Format = block_format!("q5_0", 6, weighted);
 
 fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     let d = read_f16(block, 0);
     *values = unpack_5(&block[2..]).map(|code| d * (f32::from(code) - 16.0));
 }
 
-fn encode(values: &[f32; LEN], block: &mut [u8; BYTES]) {
-    let (d, codes) = centred_codes(values, 16);
+fn encode(values: &[f32; LEN], importance: Option<&[f32; LEN]>, block: &mut [u8; BYTES]) {
+    let (d, codes) = centred_codes(values, importance, 16);
     write_f16(block, 0, d);
     pack_5(&codes, &mut block[2..]);
 }

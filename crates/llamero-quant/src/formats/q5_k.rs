@@ -10,7 +10,7 @@ use super::group_scales::{LEN, expand, pack_4, quantize, unpack_4};
 use super::{Format, block_format};
 
 const BYTES: usize = 176;
-pub(crate) const FORMAT: Format = block_format!("q5_K", 13);
+pub(crate) const FORMAT: Format = block_format!("q5_K", 13, weighted);
 
 fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     let mut codes = unpack_4(&block[48..]);
@@ -20,8 +20,8 @@ fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     expand(block, &codes, values);
 }
 
-fn encode(values: &[f32; LEN], block: &mut [u8; BYTES]) {
-    let codes = quantize(values, 31, block);
+fn encode(values: &[f32; LEN], importance: Option<&[f32; LEN]>, block: &mut [u8; BYTES]) {
+    let codes = quantize(values, importance, 31, block);
     block[16..48].fill(0);
     for (i, code) in codes.iter().enumerate() {
         block[16 + i % 32] |= code >> 4 << (i / 32);

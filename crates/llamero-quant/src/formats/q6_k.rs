@@ -7,14 +7,12 @@
 //! | 192..208 | the scales, each an `i8` |
 //! | 208..210 | `d`, an f16 |
 
-use std::array;
-
-use super::fit::{Grid, centred_step, least};
+use super::fit::{Grid, Group, centred_step, least, weights};
 use super::{Format, block_format, extreme, read_f16, reciprocal, round_to_f16, write_f16};
 
 const LEN: usize = 256;
 const BYTES: usize = 210;
-pub(crate) const FORMAT: Format = block_format!("q6_K", 14);
+pub(crate) const FORMAT: Format = block_format!("q6_K", 14, weighted);
 
 const GROUP_LEN: usize = 16;
 const ZERO: u8 = 32;
@@ -38,21 +36,22 @@ fn decode(block: &[u8; BYTES], values: &mut [f32; LEN]) {
     }
 }
 
-fn encode(values: &[f32; LEN], block: &mut [u8; BYTES]) {
-    let groups = values.as_chunks::<GROUP_LEN>().0;
-    let ideal: [f32; LEN / GROUP_LEN] = array::from_fn(|group| centred_step(&groups[group], ZERO));
+fn encode(values: &[f32; LEN], importance: Option<&[f32; LEN]>, block: &mut [u8; BYTES]) {
+    let weights = weights(values, importance);
+    let groups = Group::split::<{ LEN / GROUP_LEN }>(values, &weights);
+    let ideal = groups.map(|group| centred_step(group, ZERO));
     let d = round_to_f16(extreme(&ideal) / f32::from(i8::MIN));
     block.fill(0);
     write_f16(block, D, d);
 
     let stored = |scale: i8| Grid::centred(d * f32::from(scale), ZERO);
     let mut codes = [0; LEN];
-    for (group, (values, codes)) in groups.iter().zip(codes.chunks_exact_mut(GROUP_LEN)).enumerate() {
-        let nearest = (ideal[group] * reciprocal(d)).round() as i8;
+    for (index, (group, codes)) in groups.into_iter().zip(codes.chunks_exact_mut(GROUP_LEN)).enumerate() {
+        let nearest = (ideal[index] * reciprocal(d)).round() as i8;
         let scales = [nearest, nearest.saturating_sub(1), nearest.saturating_add(1)];
-        let scale = least(scales, |&scale| stored(scale).error(values)).unwrap_or(0);
-        block[SCALES + group] = scale.cast_unsigned();
-        stored(scale).write_codes(values, codes);
+        let scale = least(scales, |&scale| stored(scale).error(group)).unwrap_or(0);
+        block[SCALES + index] = scale.cast_unsigned();
+        stored(scale).write_codes(group.values, codes);
     }
     for (i, code) in codes.into_iter().enumerate() {
         for ((byte, shift), bits) in locate(i).into_iter().zip([code & 15, code >> 4]) {

@@ -33,7 +33,9 @@ fn products(suite: &mut Suite, dtype: DType) {
 
 fn routes(suite: &mut Suite) {
     for dtype in [DType::F16, DType::Q4_0] {
-        for (experts, used, tokens, m) in [(256, 8, 1, 5), (256, 8, 21, 5), (1, 1, 2, 64), (4, 3, 150, 67)] {
+        for (experts, used, tokens, m) in
+            [(256, 8, 1, 5), (256, 8, 21, 5), (300, 8, 160, 5), (1, 1, 2, 64), (4, 3, 150, 67)]
+        {
             for inputs in [1, used] {
                 let name =
                     format!("routed matmul {dtype}, {used} of {experts}, {tokens} tokens of {inputs} inputs");

@@ -54,6 +54,7 @@ pub struct Tokenizer {
     /// The token that is added after a text.
     closing: Option<u32>,
     end_of_generation: Vec<u32>,
+    suppressed: Vec<u32>,
 }
 
 enum Algorithm {
@@ -95,6 +96,9 @@ impl Tokenizer {
         }
         end_of_generation.sort_unstable();
         end_of_generation.dedup();
+        let suppressed = metadata.optional::<Vec<i32>>(keys::SUPPRESSED)?.into_iter().flatten();
+        let suppressed =
+            suppressed.filter_map(|id| u32::try_from(id).ok()).filter(|&id| (id as usize) < tokens.len());
 
         Ok(Self {
             specials: SpecialTokens::new(tokens, &vocabulary.kinds, swallows_spaces(metadata)?),
@@ -104,6 +108,7 @@ impl Tokenizer {
             add_bos,
             closing,
             end_of_generation,
+            suppressed: suppressed.collect(),
             vocabulary,
             algorithm,
         })
@@ -163,6 +168,11 @@ impl Tokenizer {
         &self.end_of_generation
     }
 
+    /// The tokens that the model must never generate, such as markers of images.
+    pub fn suppressed(&self) -> &[u32] {
+        &self.suppressed
+    }
+
     /// Encodes `text`, reading a control token wherever `allow_control` accepts its range.
     pub(crate) fn encode_with(&self, text: &str, allow_control: impl Fn(Range<usize>) -> bool) -> Vec<u32> {
         let mut ids = Vec::new();
@@ -201,20 +211,21 @@ impl Algorithm {
         let pre = metadata.optional(keys::PRE)?.filter(|name: &&str| !name.is_empty()).unwrap_or("default");
         let merges = || metadata.required::<&[String]>(keys::MERGES);
         let unknown = |default| token_id(metadata, keys::UNKNOWN, Some(default), tokens.len());
+        let is_character_level = CHARACTER_LEVEL_NAMES.contains(&pre) && metadata.get(keys::MERGES).is_some();
         Ok(match metadata.required::<&str>(keys::MODEL)? {
-            keys::BYTE_LEVEL if !CHARACTER_LEVEL_NAMES.contains(&pre) => {
+            keys::BYTE_LEVEL if !is_character_level => {
                 let pre =
                     PreTokenizer::named(pre).ok_or_else(|| Error::UnknownPreTokenizer(printable(pre)))?;
                 Self::ByteLevel(ByteLevel::new(pre, merges()?)?)
             }
-            keys::BYTE_LEVEL | keys::CHARACTER_LEVEL => {
-                Self::CharacterLevel(CharacterLevel::new(vocabulary, merges()?))
-            }
-            keys::SENTENCE_PIECE => {
+            keys::SENTENCE_PIECE if !is_character_level => {
                 let scores = metadata.optional(keys::SCORES)?.unwrap_or_else(|| vec![0.0; tokens.len()]);
                 let scores = one_per_token(keys::SCORES, scores, tokens)?;
                 let add_space_prefix = metadata.optional(keys::ADD_SPACE_PREFIX)?.unwrap_or(true);
                 Self::SentencePiece(SentencePiece::new(vocabulary, &scores, unknown(0)?, add_space_prefix))
+            }
+            keys::BYTE_LEVEL | keys::SENTENCE_PIECE | keys::CHARACTER_LEVEL => {
+                Self::CharacterLevel(CharacterLevel::new(vocabulary, merges()?))
             }
             keys::WORD_PIECE => Self::WordPiece(WordPiece::new(tokens, unknown(BERT_UNKNOWN)?, metadata)?),
             other => return Err(Error::UnsupportedTokenizer(format!("model `{}`", printable(other)))),

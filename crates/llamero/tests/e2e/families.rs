@@ -13,7 +13,7 @@ const BOUND: f32 = 1e-3;
 /// State and weights in `f32`, and a context beyond Phi-3's original one.
 const EXACT: &str = "-ctk f32 -ctv f32 -c 128";
 
-fn families() -> PathBuf {
+pub fn families() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../llamero-models/tests/fixtures/families")
 }
 
@@ -55,9 +55,18 @@ impl Family {
     }
 
     fn logits(&self, flags: &str) -> Vec<f32> {
-        let done = self.run(&format!("logits --ids ids -o out.npy {EXACT} {flags}")).succeeded();
-        assert!(!done.stderr.contains("runs on the CPU"), "{flags}: {done:?}");
+        self.run_in_place(&format!("logits --ids ids -o out.npy {EXACT} {flags}"));
         floats(&fs::read(self.path("out.npy")).unwrap()[128..])
+    }
+
+    /// Fails if any work is moved off the device that was asked for.
+    fn run_in_place(&self, line: &str) -> Done {
+        let done = self.run(line).succeeded();
+        assert!(
+            !["runs on the CPU", "has no kernel"].iter().any(|text| done.stderr.contains(text)),
+            "{line}: {done:?}"
+        );
+        done
     }
 
     fn miss(&self, logits: &[f32], oracle: &str) -> f32 {
@@ -101,6 +110,68 @@ fn each_family_agrees_on_vulkan() {
             assert!(miss < BOUND, "{name} with {flags} is off by {miss}");
         }
     }
+}
+
+#[test]
+fn a_hybrid_reuses_its_prompt_cache_and_replies_the_same() {
+    // Each line end is a token, and so is the start of the text.
+    for (name, reused) in [("qwen35", [0, 60 - 16, 60]), ("gemma3", [0, 59, 60])] {
+        let family = Family::new(name);
+        let run = |len: usize, flags: &str| {
+            let prompt = "\\n".repeat(len - 1);
+            family.run(&format!("run -m . -no-cnv -p {prompt} -n 30 -s 1 --ignore-eos {flags}")).succeeded()
+        };
+        for (len, reused) in [60, 60, 90].into_iter().zip(reused) {
+            let cached = run(len, "--prompt-cache state");
+            assert!(
+                cached.stderr.contains(&format!("reused {reused} of {len} tokens")),
+                "{name}: {cached:?}"
+            );
+            assert!(cached.stdout.len() > 30 && cached.stdout == run(len, "").stdout, "{name}");
+        }
+        let warnings = run(9, "--prompt-cache other -ctxcp 0").warnings().join("\n");
+        assert_eq!(warnings.contains("more checkpoints"), name == "qwen35", "{warnings}");
+    }
+}
+
+/// Checks BERT's hidden states and each way to pool them, for two texts in one batch.
+fn check_bert(flags: &str) {
+    let family = Family::new("bert");
+    family.convert();
+    // Its vocabulary has the prompt's first and last tokens as CLS and SEP.
+    let ids = fs::read_to_string(family.path("ids")).unwrap();
+    let ids = Vec::from_iter(ids.split_whitespace());
+    let words = Vec::from_iter(ids[1..ids.len() - 1].iter().map(|id| format!("t{id}")));
+    fs::write(family.path("texts"), format!("t9 t8 t7\n{}", words.join(" "))).unwrap();
+    let embed = |more: &str| -> Vec<Vec<f32>> {
+        let line =
+            format!("embed -m f32.gguf -f texts -ctk f32 -ctv f32 --embd-output-format array {flags} {more}");
+        serde_json::from_str(&family.run_in_place(&line).stdout).unwrap()
+    };
+    let rows = embed("--pooling none --embd-normalize -1").split_off(5);
+    let miss = family.miss(&rows.concat(), "expected.st");
+    println!("bert {flags}: {miss:.1e}");
+    assert!(miss < BOUND, "bert is off by {miss}");
+
+    let sum = Vec::from_iter((0..rows[0].len()).map(|i| rows.iter().map(|row| row[i]).sum::<f32>()));
+    for (pooling, direction) in [("mean", &sum), ("cls", &rows[0]), ("last", &rows[rows.len() - 1])] {
+        let (pooled, length) =
+            (embed(&format!("--pooling {pooling}")), direction.iter().map(|x| x * x).sum::<f32>().sqrt());
+        assert_eq!((pooled.len(), pooled[1].len()), (2, direction.len()));
+        assert!(pooled[1].iter().zip(direction).all(|(a, b)| (a - b / length).abs() < 1e-4), "{pooling}");
+    }
+    family.run("run -m f32.gguf -p t9").failed(1, "embed");
+}
+
+#[test]
+fn bert_embeds_on_the_cpu() {
+    check_bert("-ngl 0");
+}
+
+#[test]
+#[ignore = "needs a Vulkan device"]
+fn bert_embeds_on_vulkan() {
+    check_bert("-dev Vulkan0 -ngl all");
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn bad_models_are_told_apart() {
         (b"plain text, and no model", "not a GGUF file"),
         (&whole[..whole.len() / 2], "truncated"),
         (&std::fs::read(Tiny::vocabulary().path()).unwrap(), "no weights"),
-        (&strange, "the known ones are: llama"),
+        (&strange, "the known ones are: bert, gemma3"),
     ] {
         std::fs::write(tiny.path(), bytes).unwrap();
         for line in ["run -p x", "bench -o json"] {
@@ -106,10 +106,7 @@ fn logits_never_replace_an_input() {
 }
 
 #[test]
-fn an_ignored_yarn_setting_gets_a_warning() {
-    for (share, warnings) in [(0.5f32, 1), (1.0, 0)] {
-        let yarn = Tiny::scripted().with("llama.rope.scaling.type", "yarn");
-        let done = yarn.with("llama.rope.scaling.yarn_ext_factor", share).ok("run -p x -n 1");
-        assert_eq!(done.warnings().iter().filter(|line| line.contains("yarn_ext_factor")).count(), warnings);
-    }
+fn a_tensor_that_a_block_does_not_use_gets_one_warning() {
+    let done = Tiny::scripted().with_tensor("blk.0.unheard_of.weight").ok("run -p x -n 1");
+    assert_eq!(done.warnings().iter().filter(|line| line.contains("blk.0.unheard_of.weight")).count(), 1);
 }

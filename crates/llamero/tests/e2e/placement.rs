@@ -93,13 +93,20 @@ fn the_probe_and_the_paging_check_run_on_a_vulkan_device() {
     assert_eq!(vulkan.statistics().allocated_bytes, idle);
 
     // With no rates for the CPU the device is filled, and with these for itself it cannot seem to page.
-    let checkpoint = Checkpoint::open(&tiny.path(), OpenOptions::default()).unwrap();
     let rates = Some(Rates { round_trip_seconds: 1e3, ..rates });
-    let gpu = Gpu { backend: vulkan.clone(), budget: 1 << 30, limit: None, shares_host_memory: false, rates };
-    let request = Request { gpus: vec![gpu], ..Request::new(&checkpoint, backend("CPU"), Options::new(64)) };
-    let before = vulkan.statistics().dispatches;
-    let (proposal, _) = request.load(&|_| Ok(backend("CPU")), &WallClock).unwrap();
-    assert!(proposal.assignment.gpu_layers() == 3 && vulkan.statistics().dispatches > before, "{proposal:?}");
+    for path in [tiny.path(), crate::families::families().join("qwen3moe")] {
+        let checkpoint = Checkpoint::open(&path, OpenOptions::default()).unwrap();
+        let gpu =
+            Gpu { backend: vulkan.clone(), budget: 1 << 30, limit: None, shares_host_memory: false, rates };
+        let request =
+            Request { gpus: vec![gpu], ..Request::new(&checkpoint, backend("CPU"), Options::new(64)) };
+        let before = vulkan.statistics().dispatches;
+        let (proposal, _) = request.load(&|_| Ok(backend("CPU")), &WallClock).unwrap();
+        assert!(
+            proposal.assignment.gpu_layers() == 3 && vulkan.statistics().dispatches > before,
+            "{proposal:?}"
+        );
+    }
 }
 
 #[test]

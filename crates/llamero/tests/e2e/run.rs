@@ -1,7 +1,7 @@
 //! `llamero run`.
 
 use crate::command::finish;
-use crate::tiny::{CONTEXT, TEMPLATE, Tiny};
+use crate::tiny::{CONTEXT, SCRIPT, TEMPLATE, Tiny, ids};
 
 #[test]
 fn only_the_reply_goes_to_stdout_and_its_escape_codes_are_disarmed() {
@@ -112,4 +112,15 @@ fn under_a_memory_limit_only_the_default_context_shrinks() {
     let context = done.number(r"context is reduced to (\d+) tokens");
     assert!((256.0..1_500_000.0 * 4.0).contains(&context) && context == done.number(r", context (\d+)"));
     limited("-c 16777216").failed(1, "a context of 16777216 tokens does not fit in memory");
+}
+
+#[test]
+fn a_suppressed_token_is_never_generated() {
+    let first = ids(SCRIPT)[0] as i32;
+    let reply = |tiny: Tiny| tiny.ok("run -no-cnv -p x -n 1 --temp 0").stdout;
+    assert!(reply(Tiny::scripted()).starts_with(&SCRIPT[..1]));
+    assert!(
+        !reply(Tiny::scripted().with("tokenizer.ggml.suppress_tokens", vec![-1, first, 1 << 20]))
+            .starts_with(&SCRIPT[..1])
+    );
 }

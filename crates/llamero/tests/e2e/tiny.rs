@@ -67,6 +67,12 @@ impl Tiny {
         self.saved()
     }
 
+    /// The same model with one more tensor.
+    pub fn with_tensor(mut self, name: &str) -> Self {
+        self.tensors.push((TensorInfo::new(name, llamero::DType::F32, [1]), vec![0; 4]));
+        self.saved()
+    }
+
     pub fn path(&self) -> PathBuf {
         self.folder.path().join("tiny modèle.gguf")
     }

@@ -43,7 +43,13 @@ impl Planner<'_> {
         let with =
             |context| Trial::new(self.request, trial.assignment.clone(), Options { context, ..self.base });
         let length = |steps: usize| (steps * CONTEXT_STEP).max(base).min(longest);
-        let fits = |steps| Ok(self.fits_within(&with(length(steps))?, Gpu::room_for_growth));
+        // State that outgrows a device's largest binding would send attention to the CPU.
+        let refusals =
+            |trial: &Trial| trial.footprints.keys().map(|&site| trial.refused(site).len()).sum::<usize>();
+        let fits = |steps| {
+            let longer = with(length(steps))?;
+            Ok(self.fits_within(&longer, Gpu::room_for_growth) && refusals(&longer) <= refusals(&trial))
+        };
         let context = match uses_gpus {
             true => length(largest(base / CONTEXT_STEP..=longest.div_ceil(CONTEXT_STEP), fits)?),
             false => longest,

@@ -1,5 +1,6 @@
 //! Placement: running over several devices, and planning for them.
 
+mod experts;
 mod memory;
 mod scripted;
 mod speed;

@@ -42,11 +42,15 @@ pub(super) fn open(path: &Path, mmap: bool) -> Result<Checkpoint, Error> {
     add_pooling(&mut settings, folder)?;
     let mut metadata = Metadata::new();
     metadata.insert(ARCHITECTURE, family.architecture);
+    metadata.insert("general.type", "model");
+    if let Some(name) = model_name(folder) {
+        metadata.insert("general.name", name);
+    }
     for (key, value) in settings.iter() {
         metadata.insert(format!("{}.{key}", family.architecture), value.clone());
     }
     let mut checkpoint = Checkpoint::new(metadata, tensors.finish()?);
-    settle_head(&mut checkpoint, &config)?;
+    settle_head(&mut checkpoint, &config, settings.get("pooling_type").is_some())?;
 
     let (dtype, vocab_size) = embedding(&checkpoint, &config)?;
     note_file_type(&mut checkpoint.metadata, dtype);
@@ -56,7 +60,7 @@ pub(super) fn open(path: &Path, mmap: bool) -> Result<Checkpoint, Error> {
         let count = segments.shape.get(1).copied().unwrap_or(1);
         checkpoint.metadata.insert("tokenizer.ggml.token_type_count", count);
     }
-    add_stop_tokens(&mut checkpoint.metadata, folder, &config, vocab_size)?;
+    add_generation_tokens(&mut checkpoint.metadata, folder, &config, vocab_size)?;
     Ok(checkpoint)
 }
 
@@ -88,9 +92,9 @@ fn add_pooling(settings: &mut Metadata, folder: &Path) -> Result<(), Error> {
 }
 
 /// A GGUF model is tied exactly when it has no head of its own, whatever the config says.
-fn settle_head(checkpoint: &mut Checkpoint, config: &Config) -> Result<(), Error> {
+fn settle_head(checkpoint: &mut Checkpoint, config: &Config, only_embeds: bool) -> Result<(), Error> {
     let tied = config.optional("tie_word_embeddings")?;
-    if tied == Some(false) && checkpoint.info(HEAD).is_none() {
+    if tied == Some(false) && !only_embeds && checkpoint.info(HEAD).is_none() {
         return Err(config.invalid("tie_word_embeddings is false, but the weights have no output head"));
     }
     // Of two names for one matrix, a writer keeps either.
@@ -117,8 +121,8 @@ fn embedding(checkpoint: &Checkpoint, config: &Config) -> Result<(DType, usize),
     Ok((*dtype, vocab_size))
 }
 
-/// Chat models often end a turn with a token that only the generation config names.
-fn add_stop_tokens(
+/// Chat models often end a turn with a token that only the generation config names, as it does those to suppress.
+fn add_generation_tokens(
     metadata: &mut Metadata,
     folder: &Path,
     config: &Config,
@@ -128,6 +132,9 @@ fn add_stop_tokens(
         ["tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
     let generation = Config::read_if_present(&folder.join("generation_config.json"))?;
     let source = generation.as_ref().filter(|generation| generation.has("eos_token_id")).unwrap_or(config);
+    if let Some(suppressed) = generation.as_ref().filter(|generation| generation.has("suppress_tokens")) {
+        metadata.insert("tokenizer.ggml.suppress_tokens", suppressed.one_or_many::<i32>("suppress_tokens")?);
+    }
     for id in source.one_or_many::<i64>("eos_token_id")? {
         // Some configs give -1 for "none".
         let Some(id) = usize::try_from(id).ok().filter(|&id| id < vocab_size) else { continue };
@@ -141,4 +148,16 @@ fn add_stop_tokens(
         }
     }
     Ok(())
+}
+
+/// The name of a model's folder. The hub's cache keeps that folder at `models--OWNER--REPO/snapshots/REVISION`.
+fn model_name(folder: &Path) -> Option<String> {
+    let folder = folder.join(".").canonicalize().ok()?;
+    let names = Vec::from_iter(folder.iter().map(|name| name.to_string_lossy()));
+    match &names[..] {
+        [.., repository, snapshots, _] if snapshots == "snapshots" && repository.starts_with("models--") => {
+            repository.rsplit("--").next().map(str::to_owned)
+        }
+        _ => names.last().map(|name| name.to_string()),
+    }
 }

@@ -57,8 +57,14 @@ impl StoredTensor {
         let (&[columns, rows, ..], value) = (&self.info.shape[..], self.line_bytes(0)?) else {
             return Err(Misfit::Shape("is not a matrix".into()));
         };
-        let mut tensor =
-            self.derive(Derived::Transposed { source: self.source.clone(), rows, columns, value });
+        let mut tensor = self.derive(Derived::Transposed {
+            source: self.source.clone(),
+            rows,
+            columns,
+            value,
+            first: 0,
+            step: 1,
+        });
         tensor.info.shape.swap(0, 1);
         Ok(tensor)
     }
@@ -68,8 +74,16 @@ impl StoredTensor {
         let (line, len) = (self.line_bytes(dim)?, self.length(dim, 2, "pairs")?);
         let run = if alternate { line } else { len / 2 * line };
         let axes = vec![(self.info.byte_len() / (2 * run), 2 * run)];
-        let mut tensor =
-            self.derive(Derived::Strided { source: self.source.clone(), start: which * run, run, axes });
+        let transposed = if let Source::Derived(derived) = &self.source { Some(&**derived) } else { None };
+        let mut tensor = self.derive(match transposed {
+            // Reading a transpose one row at a time would take a system call for each value.
+            Some(&Derived::Transposed { ref source, rows, columns, value, step: 1, .. })
+                if dim == 1 && alternate =>
+            {
+                Derived::Transposed { source: source.clone(), rows, columns, value, first: which, step: 2 }
+            }
+            _ => Derived::Strided { source: self.source.clone(), start: which * run, run, axes },
+        });
         tensor.info.shape[dim] /= 2;
         Ok(tensor)
     }

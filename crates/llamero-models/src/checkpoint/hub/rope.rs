@@ -17,8 +17,7 @@ const DIVISORS: &str = "rope_freqs.weight";
 const STILL: f32 = 1e30;
 
 /// Settings that carry over as they are, by the hub's and GGUF's names.
-const YARN_SETTINGS: [(&str, &str); 4] = [
-    ("attention_factor", "rope.scaling.yarn_attn_factor"),
+const YARN_SETTINGS: [(&str, &str); 3] = [
     ("beta_fast", "rope.scaling.yarn_beta_fast"),
     ("beta_slow", "rope.scaling.yarn_beta_slow"),
     ("llama_4_scaling_beta", "attention.temperature_scale"),
@@ -75,12 +74,17 @@ fn add_yarn(rope: &Config, keys: &mut Metadata) -> Result<(), Error> {
     let context = rope.count_or("max_position_embeddings", 2048)?;
     keys.insert("rope.scaling.original_context_length", rope.count_or(ORIGINAL_CONTEXT, context)?);
     let weight = |key| rope.optional::<f32>(key).map(|weight| weight.filter(|&weight| weight != 0.0));
-    if let Some((own, of_all)) = weight("mscale")?.zip(weight("mscale_all_dim")?) {
+    let weights = weight("mscale")?.zip(weight("mscale_all_dim")?);
+    let (own, of_all) = weights.unwrap_or((1.0, 0.0));
+    if weights.is_some() {
         keys.insert("rope.scaling.yarn_log_multiplier", of_all);
-        if own != 1.0 {
-            let growth = |weight: f32| 1.0 + 0.1 * weight * factor.max(1.0).ln();
-            keys.insert("rope.scaling.yarn_attn_factor", growth(own) / growth(of_all));
-        }
+    }
+    // GGUF's factor multiplies the magnitude that the other keys imply.
+    let growth = |weight: f32| 1.0 + 0.1 * weight * factor.max(1.0).ln();
+    let wanted = rope.optional("attention_factor")?.unwrap_or(growth(own) / growth(of_all));
+    let correction = wanted / (growth(1.0) / growth(of_all));
+    if correction != 1.0 {
+        keys.insert("rope.scaling.attn_factor", correction);
     }
     for (hub_key, key) in YARN_SETTINGS {
         if let Some(value) = rope.optional::<f32>(hub_key)? {

@@ -111,7 +111,7 @@ fn dtype(stored: Dtype) -> Option<DType> {
         Dtype::BF16 => DType::BF16,
         Dtype::F32 => DType::F32,
         Dtype::F64 => DType::F64,
-        Dtype::I8 | Dtype::U8 => DType::I8,
+        Dtype::I8 | Dtype::U8 | Dtype::BOOL => DType::I8,
         Dtype::I16 => DType::I16,
         Dtype::I32 => DType::I32,
         Dtype::I64 => DType::I64,

@@ -74,6 +74,10 @@ pub fn execute(args: &Args) -> Result<()> {
             "text {number} has {len} tokens, but the context holds only {longest}"
         )));
     }
+    if texts.len() > 1 && lengths[0] > model.trained_context() {
+        let (len, trained) = (lengths[0], model.trained_context());
+        tracing::warn!("a text of {len} tokens is longer than the {trained} that the model knows");
+    }
     let pooling = match args.pooling {
         None => model.pooling(),
         Some(PoolingName::None) => Pooling::None,

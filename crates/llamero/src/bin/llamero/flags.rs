@@ -70,7 +70,7 @@ pub struct Engine {
     /// Tokens in one pass through the model
     #[arg(long, value_name = "N", default_value_t = UBATCH_SIZE, value_parser = positive)]
     ubatch_size: usize,
-    /// Checkpoints to keep of recurrent and sliding-window state [default: 4]
+    /// Checkpoints to keep of recurrent and sliding-window state [default: 4 with --prompt-cache, else 0]
     #[arg(long, alias = "swa-checkpoints", value_name = "N")]
     ctx_checkpoints: Option<usize>,
     /// The type that keys are stored in: f16, q8_0 or q4_0
@@ -134,7 +134,12 @@ impl Engine {
         (self.cache_type_k, self.cache_type_v)
     }
 
+    /// For a command that never goes back, so that checkpoints would only cost memory and passes.
     pub fn session_options(&self) -> SessionOptions {
+        self.rewinding_session_options().checkpoints(self.ctx_checkpoints.unwrap_or(0))
+    }
+
+    pub fn rewinding_session_options(&self) -> SessionOptions {
         let options = session_options(self.threads, self.batch_size, self.ubatch_size)
             .key_type(self.cache_type_k)
             .value_type(self.cache_type_v);

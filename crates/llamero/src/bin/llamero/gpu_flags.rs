@@ -49,7 +49,7 @@ impl Devices {
         for (pattern, device) in &self.override_tensor {
             options = options.override_tensors(pattern, device);
         }
-        if let Some(blocks) = self.cpu_moe.then_some(usize::MAX).or(self.n_cpu_moe) {
+        if let Some(blocks) = self.n_cpu_moe.or(self.cpu_moe.then_some(usize::MAX)) {
             options = options.cpu_moe(blocks);
         }
         self.vram_limit.into_iter().fold(options, ModelOptions::vram_limit)

@@ -126,13 +126,17 @@ fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; 
 }
 
 fn brief(value: &MetadataValue) -> String {
+    let item = |item: &MetadataValue| match item {
+        MetadataValue::List(inner) => format!("({} items)", inner.len()),
+        _ => brief(item),
+    };
     match value {
         MetadataValue::Text(text) => format!("\"{}\"", one_line(text)),
         // Nearly all are stored as f32, whose noise in the later digits says nothing.
         MetadataValue::Float(x) if f64::from(*x as f32) == *x => format!("{:?}", *x as f32),
         MetadataValue::Float(x) => format!("{x:?}"),
         MetadataValue::List(items) => {
-            let shown = Vec::from_iter(items.iter().take(SHOWN_ITEMS).map(brief)).join(", ");
+            let shown = Vec::from_iter(items.iter().take(SHOWN_ITEMS).map(item)).join(", ");
             match items.len() {
                 ..=SHOWN_ITEMS => format!("[{shown}]"),
                 count => format!("[{shown}, ...] ({count} items)"),

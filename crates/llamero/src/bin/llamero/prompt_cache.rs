@@ -27,6 +27,10 @@ pub struct PromptCache<'a> {
 }
 
 impl Flags {
+    pub fn is_used(&self) -> bool {
+        self.prompt_cache.is_some()
+    }
+
     /// Gives `sequence` what the file holds, if there is to be a file.
     pub fn load(&self, session: &mut Session, sequence: Sequence, prompt: &[u32]) -> Option<PromptCache<'_>> {
         let keep = match self {
@@ -73,7 +77,10 @@ impl PromptCache<'_> {
     /// Writes the file, unless it already starts with all that would be written. This shortens `sequence`.
     pub fn save(&self, session: &mut Session, sequence: Sequence) {
         let mut save = || {
-            session.rewind(sequence, self.keep)?;
+            let wanted = self.keep.min(session.tokens(sequence)?.len());
+            if session.rewind(sequence, wanted)? == 0 && wanted > 0 {
+                tracing::warn!("the prompt cache was not saved: this model needs more checkpoints (-ctxcp)");
+            }
             if self.held.starts_with(session.tokens(sequence)?) {
                 return Ok(());
             }

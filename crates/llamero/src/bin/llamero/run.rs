@@ -96,8 +96,13 @@ pub fn execute(args: &Args) -> Result<()> {
     let path = args.source.locate()?;
 
     let start = Instant::now();
-    let model = args.engine.load(&path)?;
-    let mut session = Session::with_options(&model, &args.engine.session_options())?;
+    let options = if args.prompt_cache.is_used() {
+        args.engine.rewinding_session_options()
+    } else {
+        args.engine.session_options()
+    };
+    let model = args.engine.load_for(&path, options.clone())?;
+    let mut session = Session::with_options(&model, &options)?;
     let load_time = start.elapsed();
 
     let prompt = args.chat.encode(model.tokenizer(), system, text)?;

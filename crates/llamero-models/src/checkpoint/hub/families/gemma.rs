@@ -52,6 +52,15 @@ pub(super) const GEMMA4: Family = Family {
     translate: translate_4,
 };
 
+pub(super) const GEMMA4_UNIFIED: Family = Family {
+    classes: &[
+        ("Gemma4UnifiedForConditionalGeneration", "gemma4_unified"),
+        ("Gemma4UnifiedForCausalLM", "gemma4_unified_text"),
+    ],
+    defaults: &[("head_dim", 256), ("global_head_dim", 512), ("hidden_size_per_layer_input", 0)],
+    ..GEMMA4
+};
+
 /// `full` is the config as the layers without a window see it.
 fn translate_shared(config: &Config, full: &Config, tensors: &mut Tensors) -> Result<Metadata, Error> {
     settings::require_activation(config, "hidden_activation", settings::TANH_GELU)?;

@@ -21,6 +21,7 @@ pub(super) const FAMILIES: &[Family] = &[
     qwen35::MOE,
     gemma::GEMMA3,
     gemma::GEMMA4,
+    gemma::GEMMA4_UNIFIED,
     gpt_oss::GPT_OSS,
     phi3::PHI3,
     gpt2::GPT2,

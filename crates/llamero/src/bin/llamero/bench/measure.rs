@@ -80,6 +80,7 @@ impl Test {
         flags::session_options(self.threads, self.batch_size, self.ubatch_size)
             .context(self.depth.saturating_add(self.tokens).saturating_mul(self.sequences))
             .max_sequences(self.sequences)
+            .checkpoints(usize::from(self.depth > 0))
             .key_type(self.key_type)
             .value_type(self.value_type)
     }

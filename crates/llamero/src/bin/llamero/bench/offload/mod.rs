@@ -126,7 +126,9 @@ impl Args {
                 best.layers,
                 best.cpu_moe,
             )?;
-            console::note(format_args!("saved: -ngl auto now means {} for this model", best.layers));
+            let experts =
+                if best.cpu_moe > 0 { format!(" with -ncmoe {}", best.cpu_moe) } else { String::new() };
+            console::note(format_args!("saved: -ngl auto now means {}{experts} for this model", best.layers));
         }
         Ok(())
     }
