@@ -11,6 +11,7 @@ use crate::Isa;
 use crate::isa::with_simd;
 use crate::matmul::Matrix;
 use crate::program::{self, Workers};
+use crate::{Limits, OpTime};
 
 const MAX_THREADS: usize = 1024;
 
@@ -50,6 +51,16 @@ impl Cpu {
     /// The instruction set in use.
     pub fn isa(&self) -> Isa {
         self.isa
+    }
+
+    /// Starts or stops timing steps, and returns the totals since the last call.
+    pub fn profile(&self, is_on: bool) -> Vec<OpTime> {
+        std::mem::replace(&mut Workers::lock(&self.workers).profile, is_on.then(Vec::new)).unwrap_or_default()
+    }
+
+    /// Measures the machine, which takes about a second and 512 MiB.
+    pub fn limits(&self) -> Result<Limits> {
+        with_simd!(self.isa, |s| Limits::measure(s, &mut Workers::lock(&self.workers).pool))?
     }
 }
 

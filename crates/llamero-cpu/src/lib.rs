@@ -10,9 +10,11 @@ mod attention;
 mod backend;
 mod convert;
 mod isa;
+mod limits;
 mod matmul;
 mod ops;
 mod pool;
+mod profile;
 mod program;
 mod recurrent;
 mod scratch;
@@ -20,3 +22,5 @@ mod simd;
 
 pub use backend::{Cpu, CpuOptions};
 pub use isa::Isa;
+pub use limits::Limits;
+pub use profile::OpTime;

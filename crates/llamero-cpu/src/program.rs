@@ -1,6 +1,7 @@
 //! A list of steps, bound to memory.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use llamero_tensor::backend::{Bindings, Node, Program};
 use llamero_tensor::{Buffer, Error, ErrorKind, Op, Result, fusion};
@@ -11,7 +12,7 @@ use crate::pool::Pool;
 use crate::recurrent::Scan;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-use crate::{attention, ops};
+use crate::{OpTime, attention, ops};
 
 /// The threads, and the memory in which one phase leaves results for the next.
 pub(crate) struct Workers {
@@ -19,12 +20,20 @@ pub(crate) struct Workers {
     pub shared: Scratch,
     pub routes: Routes,
     pub runs: Runs,
+    /// The totals so far, while steps are being timed.
+    pub profile: Option<Vec<OpTime>>,
 }
 
 impl Workers {
     pub fn new(threads: usize) -> Result<Self> {
         let pool = Pool::new(threads)?;
-        Ok(Self { pool, shared: Scratch::default(), routes: Routes::default(), runs: Runs::default() })
+        Ok(Self {
+            pool,
+            shared: Scratch::default(),
+            routes: Routes::default(),
+            runs: Runs::default(),
+            profile: None,
+        })
     }
 
     pub fn lock(workers: &Mutex<Self>) -> MutexGuard<'_, Self> {
@@ -44,6 +53,8 @@ enum Kernel {
 struct Steps<S> {
     simd: S,
     steps: Vec<(Kernel, StepId)>,
+    /// What a profile counts for each step.
+    work: Vec<OpTime>,
     buffers: Buffers,
     workers: Arc<Mutex<Workers>>,
 }
@@ -55,8 +66,9 @@ pub(crate) fn compile<S: Simd>(
     workers: Arc<Mutex<Workers>>,
 ) -> Result<Box<dyn Program>> {
     let mut binder = Binder { bindings, buffers: Buffers::default() };
+    let work = steps.iter().map(|step| OpTime::of(step)).collect();
     let steps = steps.iter().map(|step| bind(step, &mut binder)).collect::<Result<_>>()?;
-    Ok(Box::new(Steps { simd, steps, buffers: binder.buffers, workers }))
+    Ok(Box::new(Steps { simd, steps, work, buffers: binder.buffers, workers }))
 }
 
 fn bind(step: &[Node], binder: &mut Binder<'_>) -> Result<(Kernel, StepId)> {
@@ -81,8 +93,8 @@ impl<S: Simd> Program for Steps<S> {
     fn run(&mut self) -> Result<()> {
         let (s, workers) = (self.simd, &mut *Workers::lock(&self.workers));
         let mut arena = self.buffers.lock()?;
-        for (kernel, operands) in &self.steps {
-            let frame = &mut arena.open(*operands);
+        for ((kernel, operands), work) in self.steps.iter().zip(&self.work) {
+            let (frame, start) = (&mut arena.open(*operands), workers.profile.is_some().then(Instant::now));
             match kernel {
                 Kernel::MatMul(phase) => phase.run(s, frame, workers)?,
                 Kernel::Routed(routed) => routed.run(s, frame, workers)?,
@@ -92,6 +104,17 @@ impl<S: Simd> Program for Steps<S> {
                     attention::run(s, *scale, *window, frame, workers)?
                 }
                 Kernel::Single(op) => ops::run(s, *op, frame, &mut workers.pool)?,
+            }
+            if let Some((start, totals)) = start.zip(workers.profile.as_mut()) {
+                let mut call = OpTime { time: start.elapsed(), ..work.clone() };
+                match kernel {
+                    Kernel::Routed(_) => call.bytes *= workers.routes.experts() as u64,
+                    Kernel::Single(Op::PagedAttention { window, .. }) => {
+                        [call.bytes, call.operations] = attention::work(*window, frame)?
+                    }
+                    _ => {}
+                }
+                call.add_to(totals);
             }
         }
         Ok(())

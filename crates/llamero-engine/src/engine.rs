@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use llamero_models::{Model, Spec};
-use llamero_tensor::Backend;
+use llamero_tensor::{Backend, PAGE_TOKENS};
 
 use crate::cache::Cache;
 use crate::ledger::{Growth, Ledger, Limits, Sequence};
@@ -11,6 +11,9 @@ use crate::placement::{Assignment, Backends, Site};
 use crate::runner::{Inputs, Output, Runner};
 use crate::state::Undo;
 use crate::{Error, Options, SequenceId};
+
+/// The most guesses in one [`Engine::verify`]. A sliding window can always go back this far.
+pub const MAX_GUESSES: usize = PAGE_TOKENS;
 
 /// Tokens to append to one sequence: a piece of a prompt, or one sampled token.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +33,8 @@ pub enum Logits {
     None,
     /// The last.
     Last,
+    /// This many at the end.
+    Tail(usize),
     /// Every one.
     All,
 }
@@ -39,6 +44,7 @@ impl Chunk<'_> {
         match self.logits {
             Logits::None => 0,
             Logits::Last => self.tokens.len().min(1),
+            Logits::Tail(count) => self.tokens.len().min(count),
             Logits::All => self.tokens.len(),
         }
     }
@@ -167,13 +173,51 @@ impl Engine {
         receive: impl FnMut(usize, &[f32]),
     ) -> Result<(), Error> {
         self.check_logits()?;
-        self.grow(chunks, Output::Logits, receive)
+        let growths = self.grow(chunks, Output::Logits, receive)?;
+        self.commit(growths, chunks);
+        Ok(())
+    }
+
+    /// Appends `tokens`, of which the last `guesses` may be wrong. `choose` gets the logits after the last sure token,
+    /// and after each guess for as long as it chooses that guess. Returns how many guesses were right.
+    ///
+    /// No wrong guess stays. If recurrent state has taken one in, the sequence does not grow at all.
+    pub fn verify(
+        &mut self,
+        sequence: SequenceId,
+        tokens: &[u32],
+        guesses: usize,
+        mut choose: impl FnMut(&[f32]) -> Option<u32>,
+    ) -> Result<usize, Error> {
+        self.check_logits()?;
+        if guesses >= tokens.len() || guesses > MAX_GUESSES {
+            return Err(Error::Invalid(format!("{guesses} of {} tokens cannot be guesses", tokens.len())));
+        }
+        let (chunks, sure) =
+            ([Chunk { sequence, tokens, logits: Logits::Tail(guesses + 1) }], tokens.len() - guesses);
+        let (start, mut right, mut is_following) = (self.tokens(sequence)?.len(), 0, true);
+        let growths = self.grow(&chunks, Output::Logits, |_, row| {
+            is_following =
+                is_following && choose(row).is_some_and(|token| tokens.get(sure + right) == Some(&token));
+            right += usize::from(is_following);
+        })?;
+        if right < guesses && self.ledger.limits.is_recurrent {
+            growths.into_iter().for_each(|growth| self.ledger.cancel(growth));
+            return Ok(right);
+        }
+        self.commit(growths, &chunks);
+        if right < guesses {
+            self.rewind(sequence, start + sure + right)?;
+        }
+        Ok(right)
     }
 
     /// Like [`Engine::evaluate`], with last hidden states in place of logits. For a model that is not causal, each
     /// chunk is a whole sequence.
     pub fn embed(&mut self, chunks: &[Chunk<'_>], receive: impl FnMut(usize, &[f32])) -> Result<(), Error> {
-        self.grow(chunks, Output::Hidden, receive)
+        let growths = self.grow(chunks, Output::Hidden, receive)?;
+        self.commit(growths, chunks);
+        Ok(())
     }
 
     /// Refuses a model that has no logits.
@@ -189,12 +233,13 @@ impl Engine {
         }
     }
 
+    /// Computes the state of `chunks`. The caller must commit or cancel the result.
     fn grow(
         &mut self,
         chunks: &[Chunk<'_>],
         output: Output,
         mut receive: impl FnMut(usize, &[f32]),
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Growth>, Error> {
         for chunk in chunks {
             self.check_tokens(chunk.tokens)?;
             if !self.spec().is_causal && !self.tokens(chunk.sequence)?.is_empty() {
@@ -205,14 +250,15 @@ impl Engine {
         }
         let added = Vec::from_iter(chunks.iter().map(|chunk| (chunk.sequence, chunk.tokens.len())));
         let mut growths = self.ledger.reserve(&added)?;
-        let outcome = self.run(chunks, &mut growths, output, &mut receive);
-        for (growth, chunk) in growths.into_iter().zip(chunks) {
-            match outcome {
-                Ok(()) => self.ledger.commit(growth, chunk.tokens),
-                Err(_) => self.ledger.cancel(growth),
-            }
+        if let Err(error) = self.run(chunks, &mut growths, output, &mut receive) {
+            growths.into_iter().for_each(|growth| self.ledger.cancel(growth));
+            return Err(error);
         }
-        outcome
+        Ok(growths)
+    }
+
+    fn commit(&mut self, growths: Vec<Growth>, chunks: &[Chunk<'_>]) {
+        growths.into_iter().zip(chunks).for_each(|(growth, chunk)| self.ledger.commit(growth, chunk.tokens));
     }
 
     fn run(
@@ -255,8 +301,7 @@ fn cut<'a>(chunks: &[Chunk<'a>], limit: usize, may_split: bool) -> Vec<Vec<(usiz
                 room = limit;
             }
             let (tokens, later) = rest.split_at(room.min(rest.len()));
-            let logits =
-                if chunk.logits == Logits::Last && !later.is_empty() { Logits::None } else { chunk.logits };
+            let logits = Logits::Tail(chunk.rows().saturating_sub(later.len()));
             if let Some(parts) = batches.last_mut() {
                 parts.push((number, Chunk { tokens, logits, ..*chunk }));
             }

@@ -10,9 +10,10 @@ mod options;
 pub mod placement;
 mod runner;
 pub mod sampling;
+pub mod speculation;
 mod state;
 
-pub use engine::{Chunk, Engine, Logits};
+pub use engine::{Chunk, Engine, Logits, MAX_GUESSES};
 pub use error::{Error, FileProblem};
 pub use ledger::{CHECKPOINT_SPREAD, SequenceId};
 pub use options::Options;

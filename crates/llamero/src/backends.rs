@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use llamero_cpu::{Cpu, CpuOptions};
+pub(crate) use llamero_cpu::Cpu;
+use llamero_cpu::CpuOptions;
+pub use llamero_cpu::{Limits as CpuLimits, OpTime};
 use llamero_gpu::vulkan;
 use llamero_tensor::Backend;
 
@@ -11,9 +13,9 @@ use crate::survey::{DeviceClass, DeviceFacts, Heap};
 /// The name of the CPU as a device.
 pub(crate) const CPU: &str = "CPU";
 
-/// A back end, and the name of the kernels that it chose.
+/// The CPU's back end, and the name of the kernels that it chose.
 pub(crate) struct Compute {
-    pub backend: Arc<dyn Backend>,
+    pub backend: Arc<Cpu>,
     pub kernels: String,
 }
 

@@ -31,14 +31,17 @@ mod hub;
 mod model;
 mod placement;
 mod platform;
+mod profile;
 mod reply;
 mod sampling;
 mod session;
+mod speculation;
 mod state;
 mod survey;
 pub mod tensor;
 mod text;
 
+pub use backends::{CpuLimits, OpTime};
 pub use contents::{Contents, MetadataEntry, MetadataValue, TensorEntry};
 pub use convert::{Conversion, ConvertOptions};
 pub use embed::Pooling;
@@ -51,6 +54,7 @@ pub use placement::{DeviceUse, GpuLayers, Placement, Statistics};
 pub use reply::{FinishReason, Reply, ReplyOptions, ReplyStats};
 pub use sampling::Sampling;
 pub use session::{Chunk, Logits, Sequence, Session, SessionOptions};
+pub use speculation::Speculation;
 pub use state::State;
 pub use text::{EncodeOptions, Message, Tokenizer, decode_text};
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use llamero_engine::CHECKPOINT_SPREAD;
 use llamero_engine::sampling::Sampler;
+use llamero_tensor::PAGE_TOKENS;
 use llamero_text::{StopMatcher, StreamDecoder};
 
 use crate::error::Internal;
@@ -13,6 +14,9 @@ use crate::{Chunk, Error, ErrorKind, Logits, Result, Sampling, Sequence, Session
 
 /// From one turn to the next, chat templates change at most this many tokens at the end of a prompt.
 const TEMPLATE_TAIL: usize = 16;
+
+/// A wrong guess leaves a recurrent model's tokens waiting. From this many on, a pass without guesses takes them in.
+const MOST_WAITING: usize = 8;
 
 /// How a [`Reply`] is sampled, and when it ends.
 #[derive(Clone, Debug, Default)]
@@ -88,12 +92,16 @@ pub struct ReplyStats {
     pub prompt_time: Duration,
     /// Tokens that have been chosen, one that ended the turn included.
     pub generated_tokens: usize,
-    /// Those of them that have been evaluated. The newest need not be.
+    /// Those of them whose logits have been used. The newest is not.
     pub generated_evaluated: usize,
     /// The time that those took.
     pub generation_time: Duration,
     /// The time spent choosing tokens, which is part of neither of the other times.
     pub sampling_time: Duration,
+    /// Tokens that have been [guessed](crate::Speculation). Guessing counts as part of the times.
+    pub guessed_tokens: usize,
+    /// Those of them that were right.
+    pub accepted_tokens: usize,
 }
 
 /// A reply in the making: an iterator over pieces of text, none of them empty. It ends after an error.
@@ -142,6 +150,7 @@ impl<'a> Reply<'a> {
         if checkpoints.contains(&reused_tokens) {
             session.checkpoint(sequence)?;
         }
+        session.guesser.start_reply();
         Ok(Self {
             session,
             sequence,
@@ -181,65 +190,106 @@ impl<'a> Reply<'a> {
         if self.options.cancel.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
             return Ok(self.finish(FinishReason::Cancelled));
         }
-        let token = match self.evaluate_batch() {
-            Err(error) if error.kind() == ErrorKind::ContextFull && self.stats.generated_tokens > 0 => {
-                return Ok(self.finish(FinishReason::ContextFull));
-            }
-            other => other?,
-        };
-        let mut text = String::new();
-        if let Some(token) = token {
-            self.sampler.accept(token);
-            self.tokens.push(token);
-            self.stats.generated_tokens += 1;
-            let tokenizer = self.session.model().tokenizer();
-            if tokenizer.is_end_of_turn(token) {
-                return Ok(self.finish(FinishReason::EndOfTurn));
-            }
-            text = self.stops.push(&self.decoder.push(&tokenizer.inner, token));
+        let (held, prompt) = (self.session.tokens(self.sequence)?.len(), self.stats.prompt_tokens);
+        if held < prompt {
+            let chosen = self.read_prompt(held)?;
+            let is_read = self.session.tokens(self.sequence)?.len() == prompt;
+            let text = self.emit(chosen.as_slice());
+            return Ok(if is_read { self.finish_at_limit(text) } else { text });
         }
-        if let Some(stop) = self.stops.stopped() {
-            self.end = Some(Ok(FinishReason::Stop(stop.to_owned())));
-        } else if self.evaluated() >= self.stats.prompt_tokens && self.is_at_limit() {
-            text += &self.finish(FinishReason::Length);
+        match self.generate(held) {
+            Err(error) if error.kind() == ErrorKind::ContextFull => {
+                Ok(self.finish(FinishReason::ContextFull))
+            }
+            chosen => {
+                let text = self.emit(&chosen?);
+                Ok(self.finish_at_limit(text))
+            }
         }
-        Ok(text)
     }
 
-    /// Evaluates the next batch of tokens. After the last of them, it chooses the one that follows.
-    fn evaluate_batch(&mut self) -> Result<Option<u32>> {
-        let (held, waiting) = (self.evaluated(), &self.tokens[self.evaluated()..]);
+    /// Evaluates the next batch of the prompt. After the last of them, it chooses the token that follows.
+    fn read_prompt(&mut self, held: usize) -> Result<Option<u32>> {
+        let (start, waiting) = (Instant::now(), &self.tokens[held..]);
+        if !self.is_at_limit() && self.session.guesser.catch_up(&self.tokens)? {
+            self.stats.prompt_time += start.elapsed();
+            return Ok(None);
+        }
         let to_checkpoints = self.checkpoints.iter().filter(|&&len| len > held).map(|len| len - held);
         let batch = &waiting[..to_checkpoints.fold(waiting.len().min(self.session.batch_size()), usize::min)];
         let logits =
             if batch.len() == waiting.len() && !self.is_at_limit() { Logits::Last } else { Logits::None };
 
-        let (mut chosen, mut sampling_time) = (None, Duration::ZERO);
-        let start = Instant::now();
-        self.session.evaluate(&[Chunk::new(self.sequence, batch, logits)], |_, row| {
-            let start = Instant::now();
-            chosen = Some(self.sampler.sample(row));
-            sampling_time = start.elapsed();
-        })?;
-        let time = start.elapsed().saturating_sub(sampling_time);
+        let mut choices = Choices::by(&mut self.sampler);
+        self.session
+            .evaluate(&[Chunk::new(self.sequence, batch, logits)], |_, row| _ = choices.choose(row))?;
         if self.checkpoints.contains(&(held + batch.len())) {
             self.session.checkpoint(self.sequence)?;
         }
-
-        self.stats.sampling_time += sampling_time;
-        if self.stats.generated_tokens == 0 {
-            self.stats.prompt_evaluated += batch.len();
-            self.stats.prompt_time += time;
-        } else {
-            self.stats.generated_evaluated += batch.len();
-            self.stats.generation_time += time;
-        }
-        chosen.transpose().map_err(Internal::public)
+        self.stats.prompt_evaluated += batch.len();
+        self.stats.prompt_time += start.elapsed().saturating_sub(choices.time);
+        self.stats.sampling_time += choices.time;
+        Ok(choices.tokens?.pop())
     }
 
-    /// How many of `tokens` the sequence holds.
-    fn evaluated(&self) -> usize {
-        self.stats.reused_tokens + self.stats.prompt_evaluated + self.stats.generated_evaluated
+    /// Chooses the next token, and one more for each right guess.
+    fn generate(&mut self, held: usize) -> Result<Vec<u32>> {
+        let start = Instant::now();
+        let guesses = self.guess(held)?;
+        let (batch, mut choices) =
+            ([&self.tokens[held..], &guesses].concat(), Choices::by(&mut self.sampler));
+        let verified =
+            self.session.engine.verify(self.sequence.0, &batch, guesses.len(), |row| choices.choose(row));
+        let right = verified.map_err(Internal::public)?;
+        self.stats.guessed_tokens += guesses.len();
+        self.stats.accepted_tokens += right;
+        self.stats.generated_evaluated += right + 1;
+        self.stats.generation_time += start.elapsed().saturating_sub(choices.time);
+        self.stats.sampling_time += choices.time;
+        choices.tokens
+    }
+
+    /// Guesses that the sequence has room for, and that cannot end the reply.
+    fn guess(&mut self, held: usize) -> Result<Vec<u32>> {
+        let (session, len) = (&mut *self.session, self.tokens.len());
+        let cells = (held.next_multiple_of(PAGE_TOKENS) + session.engine.free_pages() * PAGE_TOKENS)
+            .min(session.longest_sequence());
+        let wanted =
+            self.options.max_tokens.map_or(usize::MAX, |most| most - self.stats.generated_tokens - 1);
+        let most = if len - held >= MOST_WAITING { 0 } else { cells.saturating_sub(len).min(wanted) };
+        let (mut guesses, model) = (session.guesser.guess(&self.tokens, most)?, session.model());
+        let is_usable = |&&token: &&u32| {
+            (token as usize) < model.vocabulary_size() && !model.tokenizer().is_end_of_turn(token)
+        };
+        guesses.truncate(guesses.iter().take_while(is_usable).count());
+        Ok(guesses)
+    }
+
+    /// Adds `chosen` to the reply as far as that goes on, and returns the text that they settle.
+    fn emit(&mut self, chosen: &[u32]) -> String {
+        let mut text = String::new();
+        for &token in chosen {
+            self.tokens.push(token);
+            self.stats.generated_tokens += 1;
+            let tokenizer = self.session.model().tokenizer();
+            if tokenizer.is_end_of_turn(token) {
+                return text + &self.finish(FinishReason::EndOfTurn);
+            }
+            text += &self.stops.push(&self.decoder.push(&tokenizer.inner, token));
+            if let Some(stop) = self.stops.stopped() {
+                self.end = Some(Ok(FinishReason::Stop(stop.to_owned())));
+                break;
+            }
+        }
+        text
+    }
+
+    fn finish_at_limit(&mut self, text: String) -> String {
+        if self.end.is_none() && self.is_at_limit() {
+            text + &self.finish(FinishReason::Length)
+        } else {
+            text
+        }
     }
 
     fn is_at_limit(&self) -> bool {
@@ -272,6 +322,28 @@ impl Iterator for Reply<'_> {
 }
 
 impl std::iter::FusedIterator for Reply<'_> {}
+
+/// The tokens that are sampled during one pass, and the time that this takes.
+struct Choices<'a> {
+    sampler: &'a mut Sampler,
+    tokens: Result<Vec<u32>>,
+    time: Duration,
+}
+
+impl<'a> Choices<'a> {
+    fn by(sampler: &'a mut Sampler) -> Self {
+        Self { sampler, tokens: Ok(Vec::new()), time: Duration::ZERO }
+    }
+
+    fn choose(&mut self, logits: &[f32]) -> Option<u32> {
+        let start = Instant::now();
+        let token = self.sampler.sample(logits).map_err(|error| self.tokens = Err(error.public())).ok()?;
+        self.sampler.accept(token);
+        self.tokens.as_mut().ok()?.push(token);
+        self.time += start.elapsed();
+        Some(token)
+    }
+}
 
 /// Up to `count` lengths at which the next prompt is likely to part from this one, which has `len` tokens. It starts
 /// with `shared` tokens of the sequence, of which `reused` could be kept.

@@ -9,6 +9,7 @@ use llamero_engine::{Engine, Options, SequenceId};
 use llamero_tensor::Backend;
 
 use crate::error::Internal;
+use crate::speculation::Guesser;
 use crate::{DType, Error, ErrorKind, Model, Reply, ReplyOptions, Result, Statistics, backends, platform};
 
 /// The sizes that a [`Session`] reserves memory for, and its threads.
@@ -111,6 +112,29 @@ impl SessionOptions {
         }
     }
 
+    /// Reserves these sizes for `model`, whose part on the CPU runs on `host`.
+    pub(crate) fn open_engine(&self, model: &Model, host: Arc<dyn Backend>) -> Result<Engine> {
+        let (placed, options) = (&model.0.placed, self.resolve(model)?);
+        let (context, trained) = (options.context, model.trained_context());
+        let mut backends = placed.gpus.clone();
+        backends.insert(Site::Host, host);
+        let engine = Engine::spread(placed.network.clone(), backends, &placed.assignment, options).map_err(
+            |error| match error.class() {
+                kind @ ErrorKind::OutOfMemory => Error::new(
+                    kind,
+                    format_args!("a context of {context} tokens does not fit in memory: {error}"),
+                ),
+                _ => error.public(),
+            },
+        )?;
+        if context > trained.saturating_mul(options.max_sequences) {
+            tracing::warn!(
+                "the context of {context} tokens is longer than the {trained} that the model knows"
+            );
+        }
+        Ok(engine)
+    }
+
     fn resolve(&self, model: &Model) -> Result<Options> {
         let (placed, trained) = (&model.0.placed, model.trained_context());
         let mut options = self.for_engine(trained);
@@ -186,6 +210,8 @@ impl<'a> Chunk<'a> {
 pub struct Session {
     model: Model,
     pub(crate) engine: Engine,
+    pub(crate) host: Arc<backends::Cpu>,
+    pub(crate) guesser: Guesser,
     threads: usize,
     kernels: String,
 }
@@ -202,25 +228,15 @@ impl Session {
         let threads = options.thread_count();
         // The threads come first, because their stacks count against a limit on address space.
         let backends::Compute { backend, kernels } = backends::cpu(threads, placed.keep_packed)?;
-        let options = options.resolve(model)?;
-        let (context, trained) = (options.context, model.trained_context());
-        let mut backends = placed.gpus.clone();
-        backends.insert(Site::Host, backend);
-        let engine = Engine::spread(placed.network.clone(), backends, &placed.assignment, options).map_err(
-            |error| match error.class() {
-                kind @ ErrorKind::OutOfMemory => Error::new(
-                    kind,
-                    format_args!("a context of {context} tokens does not fit in memory: {error}"),
-                ),
-                _ => error.public(),
-            },
-        )?;
-        if context > trained.saturating_mul(options.max_sequences) {
-            tracing::warn!(
-                "the context of {context} tokens is longer than the {trained} that the model knows"
-            );
-        }
-        Ok(Self { model: model.clone(), engine, threads, kernels })
+        let engine = options.open_engine(model, backend.clone())?;
+        Ok(Self {
+            model: model.clone(),
+            engine,
+            host: backend,
+            guesser: Guesser::default(),
+            threads,
+            kernels,
+        })
     }
 
     /// The model that it runs.

@@ -49,6 +49,11 @@ impl Routes {
         self.routes.len()
     }
 
+    /// How many experts were chosen.
+    pub fn experts(&self) -> usize {
+        self.routes.chunk_by(|a, b| a.0 == b.0).count()
+    }
+
     pub fn expert(&self, route: usize) -> usize {
         self.routes[route].0
     }

@@ -99,6 +99,20 @@ pub(crate) fn run<S: Simd>(
     })
 }
 
+/// The bytes of state that a step must read at least once, and its multiplications and additions.
+pub(crate) fn work(window: Option<usize>, frame: &Frame<'_>) -> Result<[u64; 2]> {
+    let [queries, keys, values] = [frame.input(0)?.layout, frame.input(1)?.layout, frame.input(2)?.layout];
+    let (positions, starts) = (frame.input(3)?.row::<i32>([0; 3])?, frame.input(4)?.row::<i32>([0; 3])?);
+    let (mut cells, mut pairs) = (0, 0);
+    for (token, &position) in positions.iter().enumerate() {
+        let seen = (position as usize + 1).min(window.unwrap_or(usize::MAX)) as u64;
+        cells += if token > 0 && starts[token] == starts[token - 1] { 1 } else { seen };
+        pairs += seen;
+    }
+    let cell_bytes = (keys.row_bytes() + values.row_bytes()) * keys.shape[2];
+    Ok([cells * cell_bytes as u64, pairs * (2 * (keys.shape[0] + values.shape[0]) * queries.shape[1]) as u64])
+}
+
 impl Run<'_> {
     fn spans(&self) -> Range<usize> {
         self.seen.start / SPAN_TOKENS..self.seen.end.div_ceil(SPAN_TOKENS)

@@ -140,6 +140,13 @@ impl Sampler {
     }
 }
 
+/// The likeliest token of a row, and its probability.
+pub(crate) fn likeliest(logits: &[f32]) -> Option<(u32, f32)> {
+    let (row, mut best) = (Row { logits, overrides: &[] }, Vec::new());
+    row.best(1, &mut best).ok()?;
+    best.first().map(|best| (best.token, row.mass(best.logit).recip() as f32))
+}
+
 /// Keeps the shortest non-empty prefix whose weights add up to `wanted`.
 fn keep_mass(ranked: &mut Vec<Candidate>, wanted: f64, weight: impl Fn(&Candidate) -> f32) {
     let mut sum = 0.0;

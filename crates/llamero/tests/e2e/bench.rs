@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::tiny::Tiny;
+use crate::tiny::{Tiny, VOCABULARY};
 
 #[test]
 fn lists_multiply_and_the_rate_is_the_total_over_sequences() {
@@ -50,4 +50,20 @@ fn quantizing_while_loading_gives_the_size_of_the_format() {
     let (matrices, norms) = (2 * 259 * 64 + 2 * 6 * 64 * 64, 5 * 64);
     assert_eq!(size("-mmp 0"), 4 * (matrices + norms));
     assert_eq!(size("--quant q8_0"), matrices / 32 * 34 + 4 * norms);
+}
+
+#[test]
+fn a_profile_counts_the_work_of_each_op() {
+    let output = Tiny::random().ok("bench -p 0 -n 3 -d 5 -r 2 -t 2 --profile -o jsonl").stdout;
+    let row: Value = serde_json::from_str(&output).unwrap();
+    let ops = row["ops"].as_array().unwrap();
+    let work = |name: &str| {
+        let op = ops.iter().find(|op| op["name"].as_str().unwrap().starts_with(name)).unwrap();
+        ["calls", "bytes", "operations"].map(|field| op[field].as_u64().unwrap() as usize)
+    };
+    // Two runs of two layers, whose tokens see 6, 7 and 8 cells of one head of 32 `f16` keys and values.
+    assert_eq!(work("PagedAttention"), [12, 4 * 21 * 128, 4 * 21 * 2 * 2 * 64]);
+    let head = VOCABULARY * 64;
+    assert_eq!(work(&format!("MatMul f32 {VOCABULARY}x64")), [6, 6 * 4 * head, 6 * 2 * head]);
+    assert!(row["share_of_limit"].as_f64().unwrap() > 0.0, "{row}");
 }

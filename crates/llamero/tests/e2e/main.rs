@@ -17,6 +17,7 @@ mod real;
 mod run;
 #[cfg(unix)]
 mod signals;
+mod speculation;
 mod state;
 mod tiny;
 mod tools;

@@ -120,6 +120,13 @@ impl Engine {
         self.adaptation.apply(self.devices.apply(options))
     }
 
+    /// How a draft model is loaded: on the same devices, and with none of the changes to the main model.
+    pub fn draft_options(&self, layers: Option<GpuLayers>) -> ModelOptions {
+        let usual =
+            if self.n_gpu_layers == GpuLayers::Count(0) { self.n_gpu_layers } else { GpuLayers::Auto };
+        self.devices.choose(model_options(!self.no_mmap, None)).gpu_layers(layers.unwrap_or(usual))
+    }
+
     pub fn gpu_layers(&self) -> GpuLayers {
         self.n_gpu_layers
     }

@@ -37,12 +37,17 @@ pub struct Devices {
 struct Shares(Vec<f64>);
 
 impl Devices {
-    pub fn apply(&self, mut options: ModelOptions) -> ModelOptions {
-        options = match self.device.as_deref().map(str::trim) {
+    /// Applies only the choice of devices.
+    pub fn choose(&self, options: ModelOptions) -> ModelOptions {
+        match self.device.as_deref().map(str::trim) {
             None | Some("") => options,
             Some("none") => options.devices([""; 0]),
             Some(names) => options.devices(names.split(SEPARATORS).map(str::trim)),
-        };
+        }
+    }
+
+    pub fn apply(&self, options: ModelOptions) -> ModelOptions {
+        let mut options = self.choose(options);
         if let Some(Shares(shares)) = &self.tensor_split {
             options = options.tensor_split(shares.iter().copied());
         }

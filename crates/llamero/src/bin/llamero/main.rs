@@ -20,6 +20,7 @@ mod output;
 mod perplexity;
 mod prompt_cache;
 mod run;
+mod speculation_flags;
 mod spelling;
 mod timings;
 mod tokenize;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use llamero::{EncodeOptions, FinishReason, Message, Reply, ReplyOptions, Sampling, Session, Tokenizer};
 
 use crate::failure::{Failure, Result};
-use crate::{console, flags, input, interrupt, prompt_cache, timings};
+use crate::{console, flags, input, interrupt, prompt_cache, speculation_flags, timings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +23,8 @@ pub struct Args {
     ending: Ending,
     #[command(flatten)]
     sampling: SamplingFlags,
+    #[command(flatten)]
+    speculation: speculation_flags::Flags,
     #[command(flatten)]
     engine: flags::Engine,
 }
@@ -93,7 +95,7 @@ struct SamplingFlags {
 
 pub fn execute(args: &Args) -> Result<()> {
     let (text, system) = (args.prompt.trimmed_text()?, args.system_message()?);
-    let path = args.source.locate()?;
+    let (path, draft) = (args.source.locate()?, args.speculation.locate()?);
 
     let start = Instant::now();
     let options = if args.prompt_cache.is_used() {
@@ -103,6 +105,7 @@ pub fn execute(args: &Args) -> Result<()> {
     };
     let model = args.engine.load_for(&path, options.clone())?;
     let mut session = Session::with_options(&model, &options)?;
+    args.speculation.apply(draft, &mut session, &args.engine)?;
     let load_time = start.elapsed();
 
     let prompt = args.chat.encode(model.tokenizer(), system, text)?;

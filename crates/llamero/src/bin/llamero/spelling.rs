@@ -18,8 +18,11 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("-ctxcp", "ctx-checkpoints"),
     ("-dev", "device"),
     ("-hf", "hf-repo"),
+    ("-hfd", "hf-repo-draft"),
     ("-hff", "hf-file"),
     ("-hfr", "hf-repo"),
+    ("-hfrd", "hf-repo-draft"),
+    ("-md", "model-draft"),
     ("-mmp", "mmap"),
     ("-ncmoe", "n-cpu-moe"),
     ("-ngl", "n-gpu-layers"),
@@ -70,7 +73,8 @@ pub fn normalize(
         } else if flag == "-ngld" && find(command, "-ngl").is_some() {
             let is_count =
                 |next: &OsString| next.to_str().is_some_and(|next| next.parse::<GpuLayers>().is_ok());
-            normalized.extend(draft_layers(attached.is_some() || arguments.next_if(is_count).is_some()));
+            let count = attached.map(OsString::from).or_else(|| arguments.next_if(is_count));
+            normalized.extend(draft_layers(count, command));
         } else if flag.len() > 2 && flag.starts_with('-') && !flag.starts_with("--") {
             let problem = format!("unexpected argument '{}' found", flag.escape_debug());
             return Err(command.clone().error(ErrorKind::UnknownArgument, problem));
@@ -83,13 +87,19 @@ pub fn normalize(
 }
 
 /// What `-ngld` stands for. With a number it is llama.cpp's flag for a draft model; scripts use it bare, for the CPU.
-fn draft_layers(has_value: bool) -> Option<OsString> {
-    if has_value {
-        tracing::warn!("-ngld is ignored, because there is no draft model");
-        return None;
+fn draft_layers(count: Option<OsString>, command: &Command) -> Option<OsString> {
+    const LONG: &str = "--n-gpu-layers-draft";
+    match count {
+        Some(count) if find(command, LONG).is_some() => Some(format!("{LONG}={}", count.display()).into()),
+        Some(_) => {
+            tracing::warn!("-ngld is ignored, because this command has no draft model");
+            None
+        }
+        None => {
+            tracing::warn!("-ngld without a number is taken to mean -ngl 0");
+            Some("--n-gpu-layers=0".into())
+        }
     }
-    tracing::warn!("-ngld without a number is taken to mean -ngl 0");
-    Some("--n-gpu-layers=0".into())
 }
 
 fn find<'a>(command: &'a Command, flag: &str) -> Option<&'a Arg> {
@@ -123,7 +133,8 @@ mod tests {
             ("x run -p bench -r x", "x run --prompt=bench --reverse-prompt=x"),
             ("x bench -p 1,2 -r 3 -np 4", "x bench --n-prompt=1,2 --repetitions=3 --parallel=4"),
             ("x run -ngld -n 1 -ngld", "x run --n-gpu-layers=0 --n-predict=1 --n-gpu-layers=0"),
-            ("x run -ngld 9 -ngld=all -ngld -1 -p -ngld", "x run --prompt=-ngld"),
+            ("x run -ngld -1 -p -ngld", "x run --n-gpu-layers-draft=-1 --prompt=-ngld"),
+            ("x logits -ngld 9 -ngld=all", "x logits"),
             ("x run --unknown -p", "x run --unknown --prompt"),
         ] {
             assert_eq!(normalized(given).unwrap(), expected);

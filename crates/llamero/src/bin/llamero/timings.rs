@@ -28,6 +28,10 @@ pub fn report(load: Duration, stats: &ReplyStats, total: Duration) -> String {
         line("total time", total)
             + &format!(" / {:5} tokens", stats.prompt_evaluated + stats.generated_evaluated),
     ];
+    if stats.guessed_tokens > 0 {
+        let ReplyStats { accepted_tokens, guessed_tokens, .. } = stats;
+        lines.push(format!("{:>16} =  {accepted_tokens:9} of {guessed_tokens} guesses", "accepted"));
+    }
     if let Some(bytes) = llamero::system::peak_memory() {
         lines.push(format!("{:>16} =  {:9.2} MiB", "peak memory", bytes as f64 / f64::from(1 << 20)));
     }

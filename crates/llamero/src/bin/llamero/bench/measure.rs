@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use llamero::{Chunk, DType, Logits, Model, Sequence, Session, SessionOptions};
 
+use super::profile::Profile;
 use crate::failure::Result;
 use crate::flags;
 
@@ -57,6 +58,7 @@ pub struct Measurement {
     pub kernels: String,
     /// The dispatches, barriers and waits of the timed runs, on all GPUs together.
     pub gpu_work: [u64; 3],
+    pub profile: Option<Profile>,
 }
 
 impl Test {
@@ -85,7 +87,7 @@ impl Test {
             .value_type(self.value_type)
     }
 
-    pub fn measure(&self, model: &Model, repetitions: usize) -> Result<Measurement> {
+    pub fn measure(&self, model: &Model, repetitions: usize, with_profile: bool) -> Result<Measurement> {
         let mut session = Session::with_options(model, &self.session_options())?;
         let sequences = (0..self.sequences).map(|_| session.add_sequence()).collect::<Result<_, _>>()?;
         let mut load = Load { session, sequences, random: fastrand::Rng::with_seed(0) };
@@ -99,12 +101,17 @@ impl Test {
         };
         load.time(warm_up, step)?;
         let (mut times, before) = (Vec::new(), load.gpu_work());
+        if with_profile {
+            load.session.start_profile();
+        }
         for _ in 0..repetitions {
             load.rewind(self.depth)?;
             times.push(load.time(self.tokens, step)?);
         }
         let after = load.gpu_work();
+        let limits = with_profile.then(|| load.session.cpu_limits()).transpose()?;
         Ok(Measurement {
+            profile: limits.map(|limits| Profile { ops: load.session.finish_profile(), limits }),
             times,
             gpu_work: std::array::from_fn(|at| after[at] - before[at]),
             threads: load.session.threads(),

@@ -2,6 +2,7 @@
 
 mod measure;
 mod offload;
+mod profile;
 mod report;
 mod state;
 
@@ -74,6 +75,9 @@ pub struct Args {
     /// Timed runs of each test
     #[arg(short, long, value_name = "N", default_value_t = 5, value_parser = positive)]
     repetitions: usize,
+    /// Also show the time of each op on the CPU, beside this machine's limits
+    #[arg(long)]
+    profile: bool,
     /// The format of the results
     #[arg(short, long, value_name = "FORMAT", default_value = "md")]
     output: Format,
@@ -122,7 +126,7 @@ fn measure_speed(args: &Args) -> Result<()> {
             };
             let mmap = args.mmap && path.is_some();
             tests.iter().try_for_each(|test| {
-                let measurement = test.measure(&model, args.repetitions)?;
+                let measurement = test.measure(&model, args.repetitions, args.profile)?;
                 report.add(&Row { name, model: &model, mmap, test, measurement })
             })
         })

@@ -31,17 +31,26 @@ pub struct Report {
     started: bool,
     /// The GPU's work for each row that used one. It is a table of its own, since the first row may have none.
     gpu_table: String,
+    profiles: String,
 }
 
 impl Report {
     pub fn new(format: Format) -> Self {
-        Self { format, started: false, gpu_table: String::new() }
+        Self { format, started: false, gpu_table: String::new(), profiles: String::new() }
     }
 
     pub fn add(&mut self, row: &Row<'_>) -> Result<()> {
         let first = !std::mem::replace(&mut self.started, true);
         if self.format == Format::Md && row.gpus().is_some() {
             self.gpu_table += &markdown(&row.gpu_cells(), self.gpu_table.is_empty());
+        }
+        if let Some(profile) = &row.measurement.profile {
+            self.profiles += &format!(
+                "\n{}, {}:\n\n{}",
+                row.short_name(),
+                row.label(),
+                profile.table(&row.measurement.times)
+            );
         }
         let object = || Value::from_iter(row.fields());
         console::print(match self.format {
@@ -55,7 +64,12 @@ impl Report {
     pub fn finish(self) -> Result<()> {
         match self.format {
             Format::Json if self.started => console::print("\n]\n"),
-            Format::Md if !self.gpu_table.is_empty() => console::print(format_args!("\n{}", self.gpu_table)),
+            Format::Md if self.gpu_table.is_empty() => console::print(self.profiles),
+            Format::Md => console::print(format_args!(
+                "
+{}{}",
+                self.gpu_table, self.profiles
+            )),
             _ => Ok(()),
         }
     }
@@ -87,7 +101,7 @@ impl Row<'_> {
         let (avg_ns, stddev_ns) = spread(&Vec::from_iter(nanoseconds.iter().map(|&ns| ns as f64)));
         let (avg_ts, stddev_ts) = spread(&self.rates());
         let [dispatches, barriers, waits] = self.gpu_work();
-        vec![
+        let mut fields = vec![
             ("version", json!(env!("CARGO_PKG_VERSION"))),
             ("cpu_info", json!(llamero::system::cpu_name())),
             ("cpu_kernels", json!(measurement.kernels)),
@@ -116,7 +130,9 @@ impl Row<'_> {
             ("waits_per_token", json!(waits)),
             ("samples_ns", json!(nanoseconds)),
             ("samples_ts", json!(self.rates())),
-        ]
+        ];
+        fields.extend(measurement.profile.iter().flat_map(|profile| profile.fields(&measurement.times)));
+        fields
     }
 
     fn gpu_cells(&self) -> Vec<(&'static str, usize, String)> {
@@ -127,10 +143,13 @@ impl Row<'_> {
         cells
     }
 
-    /// The heading, width and text of each column of the table.
-    fn cells(&self) -> Vec<(&'static str, usize, String)> {
-        let Self { name, model, test, measurement, .. } = self;
-        let name = Path::new(name).file_name().map_or((*name).into(), |name| name.to_string_lossy());
+    fn short_name(&self) -> String {
+        let name = Path::new(self.name).file_name().map_or(self.name.into(), |name| name.to_string_lossy());
+        name.replace('|', "\\|").replace(char::is_control, " ")
+    }
+
+    fn label(&self) -> String {
+        let test = self.test;
         let mut label = format!("{}{}", if test.phase == Phase::Prompt { "pp" } else { "tg" }, test.tokens);
         if test.sequences > 1 {
             label += &format!(" x{}", test.sequences);
@@ -141,15 +160,21 @@ impl Row<'_> {
         if (test.key_type, test.value_type) != (DType::F16, DType::F16) {
             label += &format!(" {}/{}", test.key_type, test.value_type);
         }
+        label
+    }
+
+    /// The heading, width and text of each column of the table.
+    fn cells(&self) -> Vec<(&'static str, usize, String)> {
+        let Self { model, test, measurement, .. } = self;
         let (rate, deviation) = spread(&self.rates());
         vec![
-            ("model", 28, name.replace('|', "\\|").replace(char::is_control, " ")),
+            ("model", 28, self.short_name()),
             ("size", 11, format!("{:.2} MiB", model.size_bytes() as f64 / f64::from(1 << 20))),
             ("backend", 12, self.gpus().unwrap_or_else(|| format!("CPU {}", measurement.kernels))),
             ("ngl", 3, model.placement().gpu_layers.to_string()),
             ("threads", 7, measurement.threads.to_string()),
             ("n_ubatch", 8, test.ubatch_size.min(test.batch_size).to_string()),
-            ("test", 17, label),
+            ("test", 17, self.label()),
             ("t/s", 17, format!("{rate:.2} ± {deviation:.2}")),
         ]
     }
