@@ -11,6 +11,7 @@ smolwide             smol135m padded with zeros to a width of 768. It computes t
                      but K and IQ types need rows that are a multiple of 256, which 576 is not.
 shape1b, shape7b     the shapes of Llama 3.2 1B and Llama 2 7B with seeded random weights.
                      Good for speed and memory, useless for text.
+hybrid, experts      the same for qwen35 and qwen3moe, in the types that shape1b gets directly.
 
 Files land in $LLAMERO_YARD/models (default ~/.cache/llamero-yard/models); each path is printed.
 """
@@ -38,7 +39,13 @@ REAL = {
 SHAPES = {
     "shape1b": dict(embd=2048, ff=8192, layers=16, heads=32, kv_heads=8, vocab=128256, tied=True),
     "shape7b": dict(embd=4096, ff=11008, layers=32, heads=32, kv_heads=32, vocab=32000, tied=False),
+    "hybrid": dict(embd=1024, ff=3584, layers=24, heads=8, kv_heads=2, vocab=248320, tied=True, head=256),
+    "experts": dict(embd=2048, ff=768, layers=8, heads=32, kv_heads=4, vocab=151936, tied=False, head=128),
 }
+ARCHITECTURES = {"hybrid": "qwen35", "experts": "qwen3moe"}
+EXPERTS, EXPERTS_USED = 128, 8
+# A gated delta net has this many heads of keys and of values, of this width.
+DELTA_HEADS, DELTA_WIDTH, DELTA_TAPS, ATTENTION_INTERVAL = 16, 128, 4, 4
 # For random blocks: (byte offset, value) of each f16 scale, chosen so weights stay near 0.02.
 BLOCK_SCALES = {
     T.Q4_0: [(0, 4e-3)],
@@ -60,7 +67,7 @@ MIXES = {
 }
 
 
-def llama_writer(
+def begin(
     path: Path,
     *,
     embd: int,
@@ -72,8 +79,10 @@ def llama_writer(
     context: int,
     rope_base: float,
     eps: float = 1e-5,
+    architecture: str = "llama",
+    head: int = 0,
 ) -> gguf.GGUFWriter:
-    w = gguf.GGUFWriter(path, "llama", use_temp_file=True)
+    w = gguf.GGUFWriter(path, architecture, use_temp_file=True)
     w.add_context_length(context)
     w.add_embedding_length(embd)
     w.add_feed_forward_length(ff)
@@ -81,7 +90,22 @@ def llama_writer(
     w.add_head_count(heads)
     w.add_head_count_kv(kv_heads)
     w.add_vocab_size(vocab)
-    w.add_rope_dimension_count(embd // heads)
+    w.add_rope_dimension_count(head // 4 if architecture == "qwen35" else head or embd // heads)
+    if head:
+        w.add_key_length(head)
+        w.add_value_length(head)
+    if architecture == "qwen3moe":
+        w.add_expert_count(EXPERTS)
+        w.add_expert_used_count(EXPERTS_USED)
+        w.add_expert_feed_forward_length(ff)
+    if architecture == "qwen35":
+        w.add_rope_dimension_sections([11, 11, 10, 0])
+        w.add_full_attention_interval(ATTENTION_INTERVAL)
+        w.add_ssm_conv_kernel(DELTA_TAPS)
+        w.add_ssm_state_size(DELTA_WIDTH)
+        w.add_ssm_group_count(DELTA_HEADS)
+        w.add_ssm_time_step_rank(DELTA_HEADS)
+        w.add_ssm_inner_size(DELTA_HEADS * DELTA_WIDTH)
     w.add_rope_freq_base(rope_base)
     w.add_layer_norm_rms_eps(eps)
     return w
@@ -100,8 +124,8 @@ def bf16_tensors(path: str) -> Iterator[tuple[str, np.ndarray]]:
     for name, t in json.loads(bytes(raw[8 : 8 + size])).items():
         if name != "__metadata__":
             assert t["dtype"] == "BF16", t
-            start, end = (8 + size + o for o in t["data_offsets"])
-            bits = np.frombuffer(raw[start:end], "<u2").astype(np.uint32) << 16
+            first, end = (8 + size + o for o in t["data_offsets"])
+            bits = np.frombuffer(raw[first:end], "<u2").astype(np.uint32) << 16
             yield name, bits.view(np.float32).reshape(t["shape"])
 
 
@@ -115,7 +139,7 @@ def write_real(repo: str, width: int, path: Path) -> None:
     heads, kv_heads, layers = c["num_attention_heads"], c["num_key_value_heads"], c["num_hidden_layers"]
     embd = c["hidden_size"]
     padded = {n: n * width // embd for n in (embd, embd // heads * kv_heads)}
-    w = llama_writer(
+    w = begin(
         path,
         embd=width,
         ff=c["intermediate_size"],
@@ -165,12 +189,12 @@ def quantize(source: Path, path: Path, mix: str) -> None:
         sys.exit(f"llama.cpp could not quantize to {mix}")
 
 
-def write_shape(shape: dict[str, int], path: Path, mix: str) -> None:
+def write_shape(shape: dict[str, int], architecture: str, path: Path, mix: str) -> None:
     body, head = MIXES[mix]
     s = dict(shape)
     tied = s.pop("tied")
     rng = np.random.default_rng(0)
-    w = llama_writer(path, **s, context=32768, rope_base=10000.0)
+    w = begin(path, **s, context=32768, rope_base=10000.0, architecture=architecture)
     w.add_file_type(gguf.LlamaFileType["MOSTLY_" + mix.upper()])
 
     tokens = ["<unk>", "<s>", "</s>"] + [f"<0x{b:02X}>" for b in range(256)]
@@ -183,36 +207,57 @@ def write_shape(shape: dict[str, int], path: Path, mix: str) -> None:
     w.add_bos_token_id(1)
     w.add_eos_token_id(2)
 
-    def matrix(name: str, rows: int, cols: int, kind: T) -> None:
-        if kind == T.F16:
-            w.add_tensor(f"{name}.weight", (rng.standard_normal((rows, cols), np.float32) * 0.02).astype(np.float16))
+    def matrix(name: str, rows: int, cols: int, kind: T, stack: tuple[int, ...] = ()) -> None:
+        if kind in (T.F16, T.F32):
+            values = rng.standard_normal((*stack, rows, cols), np.float32) * 0.02
+            w.add_tensor(f"{name}.weight", values.astype(np.float16) if kind == T.F16 else values)
             return
         per_block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-        blocks = rng.integers(0, 256, (rows * cols // per_block, block_bytes), np.uint8)
+        blocks = rng.integers(0, 256, (*stack, rows * cols // per_block, block_bytes), np.uint8)
         for offset, value in BLOCK_SCALES[kind]:
-            blocks[:, offset : offset + 2] = np.array([value], "<f2").view(np.uint8)
-        w.add_tensor(f"{name}.weight", blocks.reshape(rows, -1), raw_dtype=kind)
+            blocks[..., offset : offset + 2] = np.array([value], "<f2").view(np.uint8)
+        w.add_tensor(f"{name}.weight", blocks.reshape(*stack, rows, -1), raw_dtype=kind)
 
-    def norm(name: str) -> None:
-        w.add_tensor(f"{name}.weight", np.ones(s["embd"], np.float32))
+    def norm(name: str, width: int = s["embd"]) -> None:
+        w.add_tensor(f"{name}.weight", np.ones(width, np.float32))
 
-    embd, ff, kv = s["embd"], s["ff"], s["embd"] // s["heads"] * s["kv_heads"]
+    def attention(block: str, wide: T) -> None:
+        width = s.get("head", embd // s["heads"])
+        queries, kv = s["heads"] * width, s["kv_heads"] * width
+        # qwen35 projects a gate beside each query.
+        matrix(f"{block}.attn_q", queries * (2 if architecture == "qwen35" else 1), embd, body)
+        matrix(f"{block}.attn_k", kv, embd, body)
+        matrix(f"{block}.attn_v", kv, embd, wide)
+        matrix(f"{block}.attn_output", embd, queries, body)
+        for name in [] if architecture == "llama" else ["attn_q_norm", "attn_k_norm"]:
+            norm(f"{block}.{name}", width)
+
+    def delta_net(block: str, wide: T) -> None:
+        inner = DELTA_HEADS * DELTA_WIDTH
+        matrix(f"{block}.attn_qkv", 3 * inner, embd, wide)
+        matrix(f"{block}.attn_gate", inner, embd, body)
+        matrix(f"{block}.ssm_alpha", DELTA_HEADS, embd, body)
+        matrix(f"{block}.ssm_beta", DELTA_HEADS, embd, body)
+        matrix(f"{block}.ssm_conv1d", 3 * inner, DELTA_TAPS, T.F32)
+        matrix(f"{block}.ssm_out", embd, inner, body)
+        w.add_tensor(f"{block}.ssm_a", np.full(DELTA_HEADS, -0.1, np.float32))
+        w.add_tensor(f"{block}.ssm_dt.bias", np.zeros(DELTA_HEADS, np.float32))
+        norm(f"{block}.ssm_norm", DELTA_WIDTH)
+
+    embd, ff = s["embd"], s["ff"]
+    stack, suffix = ((EXPERTS,), "_exps") if architecture == "qwen3moe" else ((), "")
     matrix("token_embd", s["vocab"], embd, head if tied else body)
     for i in range(s["layers"]):
         # The _M mixes keep about half of the value and down projections at six bits.
-        wide = T.Q6_K if mix.endswith("_m") and i % 2 == 0 else body
-        norm(f"blk.{i}.attn_norm")
-        norm(f"blk.{i}.ffn_norm")
-        for name, rows, cols, kind in [
-            ("attn_q", embd, embd, body),
-            ("attn_k", kv, embd, body),
-            ("attn_v", kv, embd, wide),
-            ("attn_output", embd, embd, body),
-            ("ffn_gate", ff, embd, body),
-            ("ffn_up", ff, embd, body),
-            ("ffn_down", embd, ff, wide),
-        ]:
-            matrix(f"blk.{i}.{name}", rows, cols, kind)
+        block, wide = f"blk.{i}", T.Q6_K if mix.endswith("_m") and i % 2 == 0 else body
+        norm(f"{block}.attn_norm")
+        norm(f"{block}.post_attention_norm" if architecture == "qwen35" else f"{block}.ffn_norm")
+        (delta_net if architecture == "qwen35" and (i + 1) % ATTENTION_INTERVAL else attention)(block, wide)
+        if stack:
+            matrix(f"{block}.ffn_gate_inp", EXPERTS, embd, T.F32)
+        matrix(f"{block}.ffn_gate{suffix}", ff, embd, body, stack)
+        matrix(f"{block}.ffn_up{suffix}", ff, embd, body, stack)
+        matrix(f"{block}.ffn_down{suffix}", embd, ff, wide, stack)
     norm("output_norm")
     if not tied:
         matrix("output", s["vocab"], embd, head)
@@ -231,7 +276,7 @@ def model(name: str) -> Path:
         MODELS.mkdir(parents=True, exist_ok=True)
         part = path.with_suffix(".part")
         if base in SHAPES and mix in MIXES:
-            write_shape(SHAPES[base], part, mix)
+            write_shape(SHAPES[base], ARCHITECTURES.get(base, "llama"), part, mix)
         elif mix == "f16":
             write_real(*REAL[base], part)
         else:

@@ -47,7 +47,7 @@ impl Limits {
                     task(index);
                     Ok(())
                 })?;
-                Result::Ok(best.max((tasks * work) as f64 / start.elapsed().as_secs_f64()))
+                Result::<f64>::Ok(best.max((tasks * work) as f64 / start.elapsed().as_secs_f64()))
             })
         };
         let operations = 2 * S::LANES * CHAINS * STEPS;

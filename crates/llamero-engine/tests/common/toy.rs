@@ -44,7 +44,7 @@ impl Toy {
         let mut rng = fastrand::Rng::with_seed(0);
         let mut matrix = |rows: usize| {
             let values = (0..WIDTH * rows).flat_map(|_| (0.7 * (rng.f32() - 0.5)).to_le_bytes());
-            Tensor::weight(backend, DType::F32, &[WIDTH, rows], Vec::<u8>::from_iter(values).into()).unwrap()
+            Tensor::weight(backend, DType::F32, &[WIDTH, rows], Vec::from_iter(values)).unwrap()
         };
         let embedding = matrix(TINY.vocabulary);
         let block =

@@ -48,7 +48,7 @@ pub struct Export {
 impl Export {
     /// Opens the model at `source`, settles every type, and writes the header.
     pub fn start(source: &Path, output: &Path, options: &ExportOptions) -> Result<Self, Error> {
-        let mut checkpoint = Checkpoint::open(source, OpenOptions { mmap: false, quant: None })?;
+        let checkpoint = Checkpoint::open(source, OpenOptions { mmap: false, quant: None })?;
         let mut inputs = Vec::from_iter(options.importance.clone());
         if !source.is_dir() && !hub::is_safetensors(source) {
             inputs.extend(Gguf::files(source)?);

@@ -91,7 +91,7 @@ impl<'a> Planning<'a> {
                 let problem = format!("{shortage}; a mapped GGUF file can run without being copied");
                 return Err(llamero_tensor::Error::new(llamero_tensor::ErrorKind::OutOfMemory, problem));
             }
-            Ok(backends::cpu(1, proposal.is_resident)?.backend)
+            Ok(backends::cpu(1, proposal.is_resident)?.backend as _)
         };
         let (proposal, network) = self.request.load(&host, &WallClock).map_err(Internal::public)?;
         self.shortfalls(&proposal).iter().for_each(|warning| tracing::warn!("{warning}"));

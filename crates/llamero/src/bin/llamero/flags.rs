@@ -101,11 +101,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn load(&self, path: &Path) -> Result<Model> {
-        self.load_for(path, self.session_options())
-    }
-
-    /// Loads the model with room for `session` in place of the one that the flags describe.
+    /// Loads the model with room for `session`.
     pub fn load_for(&self, path: &Path, session: SessionOptions) -> Result<Model> {
         let model = Model::open_with(path, &self.model_options().plan_for(session))?;
         gpu_flags::announce(model.placement());

@@ -36,7 +36,7 @@ use crate::failure::Result;
 #[command(name = "llamero", version, args_override_self = true, max_term_width = 110)]
 enum Command {
     /// Answer a prompt
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Print an embedding for each line of a text
     Embed(embed::Args),
     /// Measure the speed of reading prompts and of generating
