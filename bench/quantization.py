@@ -22,6 +22,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 from agree import log_softmax
@@ -31,7 +32,10 @@ from peer import Peer
 CHECKS = ["q8_0", "q4_0", "q4_k_m", "q5_k_m", "q6_k", "iq4_xs", "q4_k_m+imatrix", "perplexity"]
 TEXT = Path("/usr/share/common-licenses/GPL-3")
 CALIBRATION = Path("/usr/share/common-licenses/Apache-2.0")
-CHUNKS, CHUNK_TOKENS = 4, 512
+# The ratio of two divergences varies by about 15% from one text to the next, so many short ones are used.
+MANUAL = [text for _, text in sorted(topics.items()) if len(text) > 3000][:24]
+TEXTS = MANUAL + [TEXT.read_text()[start:][:2500] for start in range(0, 30000, 2500)]
+TEXT_TOKENS = 160
 
 
 def run(*command: str | Path) -> str:
@@ -46,14 +50,13 @@ def tool(name: str, args: argparse.Namespace) -> str:
 
 
 def log_probabilities(path: Path, threads: int) -> list[np.ndarray]:
-    """For each chunk of the text, read from an empty context."""
-    peer = Peer(path, context=CHUNK_TOKENS, threads=threads)
-    ids, chunks = peer.tokenize(TEXT.read_text()), []
-    for start in range(0, CHUNKS * CHUNK_TOKENS, CHUNK_TOKENS):
+    """For the start of each text, read from an empty context."""
+    peer, rows = Peer(path, context=256, threads=threads), []
+    for text in TEXTS:
         peer.truncate(0)
-        chunks.append(log_softmax(peer.logits(ids[start : start + CHUNK_TOKENS])).astype(np.float32))
+        rows.append(log_softmax(peer.logits(peer.tokenize(text)[:TEXT_TOKENS])).astype(np.float32))
     peer.close()
-    return chunks
+    return rows
 
 
 def divergence(truth: list[np.ndarray], path: Path, threads: int) -> float:

@@ -12,6 +12,8 @@
 
 use std::array;
 
+use half::f16;
+
 use super::fit::{Grid, Group, least, offset_grid, weights};
 use super::{read_f16, reciprocal, round_to_f16, write_f16};
 
@@ -58,6 +60,15 @@ pub(super) fn quantize(
         let pair = least(pairs, |&pair| stored(pair).error(group)).unwrap_or_default();
         write_group(block, index, pair);
         stored(pair).write_codes(group.values, codes);
+    }
+    // Least squares shrinks the values a little. Unlike noise, that adds up from layer to layer, so it is undone.
+    let mut rounded = [0.0; LEN];
+    expand(block, &codes, &mut rounded);
+    let dot = |other: &[f32; LEN]| values.iter().zip(other).map(|(a, b)| a * b).sum::<f32>();
+    let gain = dot(values) * reciprocal(dot(&rounded));
+    if (0.98..1.02).contains(&gain) && d.max(dmin) * gain < f16::MAX.to_f32() {
+        write_f16(block, 0, d * gain);
+        write_f16(block, 2, dmin * gain);
     }
     codes
 }
