@@ -6,6 +6,7 @@
 //! read once for each of those, not once for each query head. A window only hides positions, and whole spans and pages
 //! that it hides are skipped.
 
+mod pages;
 mod product;
 mod span;
 
@@ -17,6 +18,7 @@ use crate::arena::{Frame, Source};
 use crate::ops::checked_index;
 use crate::program::Workers;
 use crate::simd::Simd;
+use pages::State;
 use span::{Head, Partial, SPAN_TOKENS, Workspace};
 
 /// Queries in one task: enough to pay for converting the state, few enough for their scores to stay in cache.
@@ -123,7 +125,14 @@ impl<'a> Job<'a> {
     fn head(&self, run: &Run<'a>, index: usize) -> Head<'a> {
         let positions = &self.positions[run.tokens.clone()];
         let Self { keys, values, window, group, .. } = *self;
-        Head { keys, values, index, pages: run.pages, positions, window, group }
+        Head {
+            keys: State::of(keys, index),
+            values: State::of(values, index),
+            pages: run.pages,
+            positions,
+            window,
+            group,
+        }
     }
 
     fn partial<'b>(&self, run: &Run<'_>, memory: &'b mut [f32]) -> Partial<'b> {

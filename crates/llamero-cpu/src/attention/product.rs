@@ -23,12 +23,15 @@ pub(super) fn add_product<S: Simd, const ADD: bool>(
     for first in (0..rows).step_by(6) {
         let left = Rows { values: &left.values[first * left.stride..], ..left };
         let result = Rows { values: &mut result.values[first * result.stride..], stride: result.stride };
-        // Few rows take more columns at a time, to have as many sums in flight.
-        let narrow = 4 * S::LANES <= COLUMNS;
+        // Four vectors of columns where they divide the width, and the registers hold their sums.
+        let is_wide = columns.is_multiple_of(4 * S::LANES);
         let tile = match rows - first {
-            1 if narrow => tile::<S, ADD, 1, 4>,
-            2 if narrow => tile::<S, ADD, 2, 4>,
-            3 if narrow => tile::<S, ADD, 3, 4>,
+            1 if is_wide => tile::<S, ADD, 1, 4>,
+            2 if is_wide => tile::<S, ADD, 2, 4>,
+            3 if is_wide => tile::<S, ADD, 3, 4>,
+            4 if const { S::LANES == 16 } && is_wide => tile::<S, ADD, 4, 4>,
+            5 if const { S::LANES == 16 } && is_wide => tile::<S, ADD, 5, 4>,
+            6.. if const { S::LANES == 16 } && is_wide => tile::<S, ADD, 6, 4>,
             1 => tile::<S, ADD, 1, 2>,
             2 => tile::<S, ADD, 2, 2>,
             3 => tile::<S, ADD, 3, 2>,

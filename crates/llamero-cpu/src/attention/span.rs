@@ -4,21 +4,21 @@ use std::ops::Range;
 
 use llamero_tensor::{PAGE_TOKENS, Result};
 
+use super::pages::State;
 use super::product::{COLUMNS, Rows, add_product};
 use super::{Job, Run};
-use crate::arena::Source;
-use crate::convert;
 use crate::scratch::Scratch;
 use crate::simd::{Simd, math};
 
 pub(super) const SPAN_TOKENS: usize = 256;
+/// The tokens that are converted at a time: as many as the widest tile of a product takes.
+const BLOCK_TOKENS: usize = 2 * PAGE_TOKENS;
 
 /// One key-value head of one sequence, and the tokens that attend to it with `group` queries each.
 #[derive(Clone, Copy)]
 pub(super) struct Head<'a> {
-    pub keys: Source<'a>,
-    pub values: Source<'a>,
-    pub index: usize,
+    pub keys: State<'a>,
+    pub values: State<'a>,
     pub pages: &'a [i32],
     pub positions: &'a [i32],
     pub window: usize,
@@ -101,10 +101,10 @@ pub(super) struct Workspace<'a> {
     /// Already scaled.
     queries: &'a [f32],
     scores: &'a mut [f32],
-    /// One page of keys or values as `f32`.
+    /// One page of keys as `f32`.
     page: &'a mut [f32],
-    /// The same keys with tokens along the rows' lanes, so that a score needs no horizontal sum.
-    transposed: &'a mut [f32],
+    /// One block of values, or of transposed keys.
+    block: &'a mut [f32],
 }
 
 impl<'a> Workspace<'a> {
@@ -121,8 +121,8 @@ impl<'a> Workspace<'a> {
             key_width.max(value_width).next_multiple_of(COLUMNS) * PAGE_TOKENS,
         );
         let partial = Partial::len(count, value_width);
-        let [queries, scores, page, transposed, total, next] =
-            scratch.floats([count * key_width, count * SPAN_TOKENS, page, page, partial, partial])?;
+        let [queries, scores, page, block, total, next] =
+            scratch.floats([count * key_width, count * SPAN_TOKENS, page, 2 * page, partial, partial])?;
         for (index, scaled) in queries.chunks_mut(key_width).enumerate() {
             let query = job.queries.row::<f32>([
                 head * job.group + index % job.group,
@@ -131,7 +131,7 @@ impl<'a> Workspace<'a> {
             ])?;
             scaled.iter_mut().zip(query).for_each(|(scaled, value)| *scaled = value * job.scale);
         }
-        Ok((Self { queries, scores, page, transposed }, total, next))
+        Ok((Self { queries, scores, page, block }, total, next))
     }
 
     /// Sets `partial` to the attention of the queries to span number `span`.
@@ -144,122 +144,79 @@ impl<'a> Workspace<'a> {
     ) -> Result<()> {
         let first = span * SPAN_TOKENS;
         let (pages, visible) = (&head.pages[first / PAGE_TOKENS..], |token| head.visible(token, first));
-        let (tokens, queries, width) =
-            (head.positions.len(), partial.statistics.len(), head.keys.layout.shape[0]);
         // What any token sees, and what all of them do.
         let (mut any, mut all) = (Range { start: SPAN_TOKENS, end: 0 }, 0..SPAN_TOKENS);
-        for seen in (0..tokens).map(visible) {
+        for seen in (0..head.positions.len()).map(visible) {
             all = all.start.max(seen.start)..all.end.min(seen.end);
             if !seen.is_empty() {
                 any = any.start.min(seen.start)..any.end.max(seen.end);
             }
         }
         let used = pages_of(&any);
-        let in_page = |cells: &Range<usize>, page: usize| within(cells, page * PAGE_TOKENS, PAGE_TOKENS);
+        let blocks = || used.clone().step_by(2).map(|start| start..used.end.min(start + 2));
+        let cells = |index: usize| within(&any, index * PAGE_TOKENS, PAGE_TOKENS).end;
 
-        for index in used.clone() {
-            match index + 1 {
-                next if next < used.end => prefetch_page(s, head.keys, head.index, pages[next]),
-                _ => prefetch_page(s, head.values, head.index, pages[used.start]),
+        let (queries, width) = (partial.statistics.len(), head.keys.width());
+        for block in blocks() {
+            for (half, index) in block.clone().enumerate() {
+                let next = if index + 1 < used.end { head.keys.page(pages[index + 1]) } else { &[] };
+                let target = (bytemuck::cast_slice_mut(self.block), half);
+                let ahead = [next, head.values.page(pages[index])];
+                head.keys.load_transposed(s, (pages[index], cells(index)), ahead, self.page, target)?;
             }
-            let stride =
-                load_page(s, head.keys, head.index, pages[index], in_page(&any, index).end, self.page)?;
-            transpose_page(s, self.page, stride, self.transposed);
-            let (queries_in, keys) = (
-                Rows { values: self.queries, stride: width },
-                Rows { values: &*self.transposed, stride: PAGE_TOKENS },
-            );
-            let scores = Rows { values: &mut self.scores[index * PAGE_TOKENS..], stride: SPAN_TOKENS };
-            add_product::<S, false>(s, queries_in, keys, scores, [queries, width, PAGE_TOKENS]);
+            let keys = Rows { values: &*self.block, stride: BLOCK_TOKENS };
+            let scores = Rows { values: &mut self.scores[block.start * PAGE_TOKENS..], stride: SPAN_TOKENS };
+            let sizes = [queries, width, block.len() * PAGE_TOKENS];
+            add_product::<S, false>(s, Rows { values: self.queries, stride: width }, keys, scores, sizes);
         }
         for (query, scores) in self.scores.chunks_mut(SPAN_TOKENS).enumerate() {
             partial.statistics[query] = exponentiate(s, scores, visible(query / head.group));
         }
 
         partial.mixes.fill(0.0);
-        for index in used.clone() {
-            if index + 1 < used.end {
-                prefetch_page(s, head.values, head.index, pages[index + 1]);
+        for block in blocks() {
+            for (index, rows) in block.clone().zip(self.block.chunks_mut(PAGE_TOKENS * partial.stride)) {
+                head.values.load(s, pages[index], cells(index), rows)?;
             }
-            let stride =
-                load_page(s, head.values, head.index, pages[index], in_page(&any, index).end, self.page)?;
-            let mut mix = |query: usize, count: usize, cells: Range<usize>| {
-                if !cells.is_empty() {
-                    let weights = &self.scores[query * SPAN_TOKENS + index * PAGE_TOKENS + cells.start..];
-                    let (weights, values) = (
-                        Rows { values: weights, stride: SPAN_TOKENS },
-                        Rows { values: &self.page[cells.start * stride..], stride },
-                    );
-                    let mixes = Rows { values: &mut partial.mixes[query * stride..], stride };
-                    add_product::<S, true>(s, weights, values, mixes, [count, cells.len(), stride]);
-                }
-            };
-            // What all tokens see goes in one product, and what lies before and after it token by token: a hidden
-            // value must not even be multiplied by zero, since it could be anything.
-            let common = Some(in_page(&all, index)).filter(|cells| !cells.is_empty()).unwrap_or(0..0);
-            for token in 0..if common.start > 0 { tokens } else { 0 } {
-                mix(token * head.group, head.group, in_page(&visible(token), index).start..common.start);
-            }
-            mix(0, queries, common.clone());
-            for token in 0..if common.end < PAGE_TOKENS { tokens } else { 0 } {
-                let own = in_page(&visible(token), index);
-                mix(token * head.group, head.group, own.start.max(common.end)..own.end);
-            }
+            let (start, len) = (block.start * PAGE_TOKENS, block.len() * PAGE_TOKENS);
+            let own = |token| within(&visible(token), start, len);
+            self.mix(s, start..start + len, within(&all, start, len), head.group, own, partial);
         }
         Ok(())
     }
-}
 
-/// Converts the first `cells` rows of a page, and returns how far apart it put them.
-fn load_page<S: Simd>(
-    s: S,
-    state: Source<'_>,
-    head: usize,
-    page: i32,
-    cells: usize,
-    rows: &mut [f32],
-) -> Result<usize> {
-    let (layout, first) = (&state.layout, page as usize * PAGE_TOKENS);
-    let (width, stride) = (layout.shape[0], layout.shape[0].next_multiple_of(COLUMNS));
-    if width == stride && layout.strides[1] == layout.row_bytes() {
-        let bytes = &state.bytes[layout.row_offset([first, head, 0])..][..cells * layout.strides[1]];
-        convert::decode(s, layout.dtype, bytes, &mut rows[..cells * width])?;
-    } else {
-        for (cell, row) in rows.chunks_mut(stride).take(cells).enumerate() {
-            convert::decode(s, layout.dtype, state.row_bytes([first + cell, head, 0]), &mut row[..width])?;
-            row[width..].fill(0.0);
+    /// Adds the block of values, which lies at `place` in the span. `common` is the part of it that all tokens see, and
+    /// `own` gives each token's.
+    fn mix<S: Simd>(
+        &self,
+        s: S,
+        place: Range<usize>,
+        common: Range<usize>,
+        group: usize,
+        own: impl Fn(usize) -> Range<usize>,
+        partial: &mut Partial<'_>,
+    ) {
+        let (queries, stride) = (partial.statistics.len(), partial.stride);
+        let mut mix = |query: usize, count: usize, cells: Range<usize>| {
+            if !cells.is_empty() {
+                let weights = &self.scores[query * SPAN_TOKENS + place.start + cells.start..];
+                let weights = Rows { values: weights, stride: SPAN_TOKENS };
+                let values = Rows { values: &self.block[cells.start * stride..], stride };
+                let mixes = Rows { values: &mut partial.mixes[query * stride..], stride };
+                add_product::<S, true>(s, weights, values, mixes, [count, cells.len(), stride]);
+            }
+        };
+        // What all tokens see goes in one product, and what lies before and after it token by token: a hidden value
+        // must not even be multiplied by zero, since it could be anything.
+        let common = if common.is_empty() { 0..0 } else { common };
+        for token in 0..if common.start > 0 { queries / group } else { 0 } {
+            mix(token * group, group, own(token).start..common.start);
+        }
+        mix(0, queries, common.clone());
+        for token in 0..if common.end < place.len() { queries / group } else { 0 } {
+            mix(token * group, group, own(token).start.max(common.end)..own(token).end);
         }
     }
-    // Stale values would never reach a result, but subnormal ones would be slow.
-    rows[cells * stride..PAGE_TOKENS * stride].fill(0.0);
-    Ok(stride)
-}
-
-fn prefetch_page<S: Simd>(s: S, state: Source<'_>, head: usize, page: i32) {
-    let start = state.layout.row_offset([page as usize * PAGE_TOKENS, head, 0]);
-    for line in (0..PAGE_TOKENS * state.layout.row_bytes()).step_by(64) {
-        s.prefetch(state.bytes, start + line);
-    }
-}
-
-fn transpose_page<S: Simd>(s: S, page: &[f32], stride: usize, transposed: &mut [f32]) {
-    s.vectorize(
-        #[inline(always)]
-        || {
-            for (square, target) in
-                transposed[..stride * PAGE_TOKENS].chunks_exact_mut(S::LANES * PAGE_TOKENS).enumerate()
-            {
-                for token in (0..PAGE_TOKENS).step_by(S::LANES) {
-                    s.transpose(
-                        &page[token * stride + square * S::LANES..],
-                        stride,
-                        &mut target[token..],
-                        PAGE_TOKENS,
-                    );
-                }
-            }
-        },
-    );
 }
 
 /// Turns the `visible` scores into weights relative to the largest. Returns that and the weights' sum.

@@ -51,11 +51,11 @@ impl<I: Rounded, const STEPS: usize, const CENTRE: i16, const MIN_PAIRS: usize, 
 /// 32 weights within 16 of zero.
 pub(super) type Single<const CENTRE: i16> = Runs<Narrow, 8, CENTRE, 0, false>;
 /// Codes from zero up, and a min for every 32.
-pub(super) type WithMins<I, const STEPS: usize, const PAIRS: usize> = Runs<I, STEPS, 0, PAIRS, false>;
+pub(super) type WithMins<I, const STEPS: usize, const PAIRS: usize> = Runs<I, STEPS, 0, PAIRS, true>;
 /// 16 groups of 16 codes from zero up, each with a min.
 pub(super) type ShortWithMins = Runs<Wide, 4, 0, 8, true>;
 /// 16 groups of 16 weights within 32 of zero.
-pub(super) type Short = Runs<Wide, 4, 32, 0, false>;
+pub(super) type Short = Runs<Wide, 4, 32, 0, true>;
 /// Eight groups of 32 weights within 16 of zero. Their centre is 32 too, so that [`Wide`] needs no other biases.
 pub(super) type Long = Runs<Wide, 8, 32, 0, true>;
 

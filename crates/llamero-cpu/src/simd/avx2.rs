@@ -4,7 +4,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Simd, intrinsics, repeat_pattern, spread_pattern};
+use super::{MAX_LANES, Simd, intrinsics, repeat_pattern, spread_pattern};
 
 /// Proof that the processor has AVX2, FMA and F16C.
 #[derive(Clone, Copy)]
@@ -67,25 +67,18 @@ impl Simd for Avx2 {
             _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b))
         }
 
-        fn transpose(source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize) {
-            // Loading rows `i` and `i + 4` into one register leaves only 4x4 transposes within its halves.
+        fn transpose(rows: &mut [__m256; MAX_LANES]) {
+            // Squares of four within each half, and then the halves.
             for first in [0, 4] {
-                let mut rows = [_mm256_setzero_ps(); 4];
-                for (i, row) in rows.iter_mut().enumerate() {
-                    let (low, high) = (i * source_stride + first, (i + 4) * source_stride + first);
-                    *row = _mm256_loadu2_m128(source[high..][..4].as_ptr(), source[low..][..4].as_ptr());
-                }
-                let (a, b) = (_mm256_unpacklo_ps(rows[0], rows[1]), _mm256_unpacklo_ps(rows[2], rows[3]));
-                let (c, d) = (_mm256_unpackhi_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[2], rows[3]));
-                let columns = [
-                    _mm256_shuffle_ps::<0x44>(a, b),
-                    _mm256_shuffle_ps::<0xee>(a, b),
-                    _mm256_shuffle_ps::<0x44>(c, d),
-                    _mm256_shuffle_ps::<0xee>(c, d),
-                ];
-                for (i, column) in columns.into_iter().enumerate() {
-                    _mm256_storeu_ps(target[(first + i) * target_stride..][..8].as_mut_ptr(), column);
-                }
+                let four = &mut rows[first..first + 4];
+                let (a, b) = (_mm256_unpacklo_ps(four[0], four[1]), _mm256_unpacklo_ps(four[2], four[3]));
+                let (c, d) = (_mm256_unpackhi_ps(four[0], four[1]), _mm256_unpackhi_ps(four[2], four[3]));
+                (four[0], four[1]) = (_mm256_shuffle_ps::<0x44>(a, b), _mm256_shuffle_ps::<0xee>(a, b));
+                (four[2], four[3]) = (_mm256_shuffle_ps::<0x44>(c, d), _mm256_shuffle_ps::<0xee>(c, d));
+            }
+            for i in 0..4 {
+                let (a, b) = (rows[i], rows[i + 4]);
+                (rows[i], rows[i + 4]) = (_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b));
             }
         }
 

@@ -4,7 +4,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Avx2, Simd, intrinsics, repeat_pattern, spread_pattern};
+use super::{Avx2, MAX_LANES, Simd, intrinsics, repeat_pattern, spread_pattern};
 
 /// Proof that the processor has AVX-512 F, BW, DQ and VL.
 #[derive(Clone, Copy)]
@@ -68,6 +68,24 @@ impl Simd for Avx512 {
             _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b), otherwise, then)
         }
 
+        fn transpose(rows: &mut [__m512; MAX_LANES]) {
+            // Squares of four within each quarter, and then the quarters.
+            for first in [0, 4, 8, 12] {
+                let four = &mut rows[first..first + 4];
+                let (a, b) = (_mm512_unpacklo_ps(four[0], four[1]), _mm512_unpacklo_ps(four[2], four[3]));
+                let (c, d) = (_mm512_unpackhi_ps(four[0], four[1]), _mm512_unpackhi_ps(four[2], four[3]));
+                (four[0], four[1]) = (_mm512_shuffle_ps::<0x44>(a, b), _mm512_shuffle_ps::<0xee>(a, b));
+                (four[2], four[3]) = (_mm512_shuffle_ps::<0x44>(c, d), _mm512_shuffle_ps::<0xee>(c, d));
+            }
+            for i in 0..4 {
+                let four = [rows[i], rows[i + 4], rows[i + 8], rows[i + 12]];
+                let (a, b) = (_mm512_shuffle_f32x4::<0x44>(four[0], four[1]), _mm512_shuffle_f32x4::<0x44>(four[2], four[3]));
+                let (c, d) = (_mm512_shuffle_f32x4::<0xee>(four[0], four[1]), _mm512_shuffle_f32x4::<0xee>(four[2], four[3]));
+                (rows[i], rows[i + 4]) = (_mm512_shuffle_f32x4::<0x88>(a, b), _mm512_shuffle_f32x4::<0xdd>(a, b));
+                (rows[i + 8], rows[i + 12]) = (_mm512_shuffle_f32x4::<0x88>(c, d), _mm512_shuffle_f32x4::<0xdd>(c, d));
+            }
+        }
+
         fn round(vector: __m512) -> __m512i { _mm512_cvtps_epi32(vector) }
         fn to_float(vector: __m512i) -> __m512 { _mm512_cvtepi32_ps(vector) }
         fn bits(vector: __m512) -> __m512i { _mm512_castps_si512(vector) }
@@ -109,15 +127,6 @@ impl Simd for Avx512 {
             keep_in_order(_mm512_add_epi16(sums, _mm512_maddubs_epi16(codes, values)))
         }
         fn dot_halves(a: __m512i, b: __m512i) -> __m512i { _mm512_madd_epi16(a, b) }
-    }
-
-    #[inline(always)]
-    fn transpose(self, source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize) {
-        for (row, column) in [(0, 0), (0, 8), (8, 0), (8, 8)] {
-            let (source, target) =
-                (&source[row * source_stride + column..], &mut target[column * target_stride + row..]);
-            self.0.transpose(source, source_stride, target, target_stride);
-        }
     }
 
     #[inline(always)]

@@ -52,8 +52,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// `if a < b { then } else { otherwise }`
     fn select_less(self, a: Self::F, b: Self::F, then: Self::F, otherwise: Self::F) -> Self::F;
 
-    /// Transposes a square of `LANES` rows, which start `stride` values apart.
-    fn transpose(self, source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize);
+    /// Transposes the square of the first `LANES` vectors.
+    fn transpose(self, rows: &mut [Self::F; MAX_LANES]);
 
     /// To the nearest integer, ties to even. The result is unspecified beyond `i32`.
     fn round(self, vector: Self::F) -> Self::I;

@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
-use half::{bf16, f16};
+use half::f16;
 
-use super::Simd;
+use super::{MAX_LANES, Simd};
 
 const LANES: usize = 8;
 
@@ -49,7 +49,10 @@ impl Simd for Portable {
         fn load(values: &[f32]) -> F { bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[..LANES])) }
         fn store(vector: F, values: &mut [f32]) { values[..LANES].copy_from_slice(&vector) }
         fn load_f16(bytes: &[u8]) -> F { bytemuck::pod_read_unaligned::<[f16; LANES]>(&bytes[..2 * LANES]).map(f16::to_f32) }
-        fn load_bf16(bytes: &[u8]) -> F { bytemuck::pod_read_unaligned::<[bf16; LANES]>(&bytes[..2 * LANES]).map(bf16::to_f32) }
+        // Not `to_f32`, which changes the bits of some NaNs.
+        fn load_bf16(bytes: &[u8]) -> F {
+            bytemuck::pod_read_unaligned::<[u16; LANES]>(&bytes[..2 * LANES]).map(|bits| f32::from_bits(u32::from(bits) << 16))
+        }
         fn store_f16(vector: F, bytes: &mut [u8]) {
             bytes[..2 * LANES].copy_from_slice(bytemuck::bytes_of(&vector.map(f16::from_f32)))
         }
@@ -64,12 +67,9 @@ impl Simd for Portable {
         fn min(a: F, b: F) -> F { from_fn(|i| if a[i] < b[i] { a[i] } else { b[i] }) }
         fn select_less(a: F, b: F, then: F, otherwise: F) -> F { from_fn(|i| if a[i] < b[i] { then[i] } else { otherwise[i] }) }
 
-        fn transpose(source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize) {
-            for row in 0..LANES {
-                for column in 0..LANES {
-                    target[column * target_stride + row] = source[row * source_stride + column];
-                }
-            }
+        fn transpose(rows: &mut [F; MAX_LANES]) {
+            let columns: [F; LANES] = from_fn(|column| from_fn(|row| rows[row][column]));
+            rows[..LANES].copy_from_slice(&columns);
         }
 
         fn round(vector: F) -> I { vector.map(|value| value.round_ties_even() as i32) }
