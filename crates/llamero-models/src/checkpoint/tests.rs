@@ -163,7 +163,9 @@ fn a_config_in_utf16_is_read() {
     let text = fs::read_to_string(fixture("hub/config.json")).unwrap();
     let bytes: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let checkpoint = Folder::new().write("config.json", bytes).open().unwrap();
-    assert_eq!(checkpoint.metadata(), open(&fixture("hub"), None).metadata());
+    let mut metadata = checkpoint.metadata().clone();
+    metadata.insert("general.name", "hub");
+    assert_eq!(&metadata, open(&fixture("hub"), None).metadata());
 }
 
 #[test]

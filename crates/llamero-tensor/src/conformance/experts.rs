@@ -54,19 +54,28 @@ fn routes(suite: &mut Suite) {
             let experts =
                 f.weight(dtype, &[512, 20, 4])?.slice(0, 256..512)?.slice(1, 3..20)?.slice(2, 1..4)?;
             let x = f.eight_bit(&[512, 3, 7])?.slice(0, 0..256)?.slice(1, 1..3)?.slice(2, 2..7)?;
-            experts.routed_matmul(&x, &choices(f, 3, 3, 5)?.slice(0, 1..3)?)
+            experts.routed_matmul(&x, &choices(f, 3, 2, 5)?)
         });
     }
+    suite.check("a copy of strided choices", |f| {
+        let (experts, x) = (f.weight(DType::F16, &[32, 9, 3])?, f.eight_bit(&[32, 2, 5])?);
+        experts.routed_matmul(&x, &choices(f, 3, 3, 5)?.slice(0, 1..3)?)
+    });
 }
 
 fn groups(suite: &mut Suite) {
     for tokens in [1, 5, 40] {
-        for (gate, up, activation) in
-            [(DType::Q4K, DType::Q4K, Unary::Silu), (DType::Q6K, DType::Q8_0, Unary::Gelu)]
-        {
+        // Among thousands of products of two random K rows, one is so far above the root mean square that the bound
+        // would be a few of its last bits.
+        let types = match tokens {
+            40 => [(DType::F16, DType::F16, Unary::Silu), (DType::F32, DType::BF16, Unary::Gelu)],
+            _ => [(DType::Q4K, DType::Q4K, Unary::Silu), (DType::Q6K, DType::Q8_0, Unary::Gelu)],
+        };
+        for (gate, up, activation) in types {
             suite.check(format_args!("routed gate {gate} and up {up}, {tokens} tokens"), |f| {
-                let (x, choices) = (f.eight_bit(&[256, 1, tokens])?, choices(f, 4, 2, tokens)?);
-                let mut project = |dtype| f.weight(dtype, &[256, 35, 4])?.routed_matmul(&x, &choices);
+                let k = gate.block_len().max(32);
+                let (x, choices) = (f.eight_bit(&[k, 1, tokens])?, choices(f, 4, 2, tokens)?);
+                let mut project = |dtype| f.weight(dtype, &[k, 35, 4])?.routed_matmul(&x, &choices);
                 project(gate)?.gated(activation, &project(up)?)
             });
         }

@@ -27,8 +27,9 @@ fn matmul(suite: &mut Suite, dtype: DType) {
         f.random_as(dtype, &[256, 19, 2, 1])?.matmul(&f.eight_bit(&[256, 5, 4, 2])?)
     });
     suite.check(format_args!("matmul {dtype}, views"), |f| {
-        let matrix = f.weight(dtype, &[512, 20])?.slice(0, 256..512)?.slice(1, 3..20)?;
-        matrix.matmul(&f.eight_bit(&[512, 26])?.slice(0, 0..256)?)
+        // With one block in a row, its scale alone would set the row's error, and the bound is the same for all.
+        let matrix = f.weight(dtype, &[1024, 20])?.slice(0, 256..1024)?.slice(1, 3..20)?;
+        matrix.matmul(&f.eight_bit(&[1024, 26])?.slice(0, 0..768)?)
     });
     // Ordinary weights leave the top bit of a scale's exponent clear.
     for n in [1, 13].into_iter().filter(|_| dtype.is_quantized()) {

@@ -44,6 +44,10 @@ impl Tensor {
     /// Slides a window of `size` values over `[W, H, channels, batch]`. Gives `[OW, OH, channels, batch]`.
     pub fn pool_2d(&self, pooling: Pooling, size: [usize; 2], sliding: [Sliding; 2]) -> Result<Self> {
         let ([width, height], [_, _, channels, batch]) = (self.positions(size, sliding)?, self.shape());
+        // Every tap takes time, even one that reads padding.
+        const MAX_OVERHANG: usize = 1 << 12;
+        let is_near = |dim: usize| size[dim].saturating_sub(self.shape()[dim]) <= MAX_OVERHANG;
+        ensure!(is_near(0) && is_near(1), Invalid, "a window of {size:?} is far larger than {self}");
         let input = self.as_f32_rows("the input of a pooling")?;
         Self::from_op(
             Op::Pool { pooling, size, sliding },

@@ -60,7 +60,12 @@ pub(super) fn delta_rule(inputs: &[Array; 7], memory: &mut Array) -> Result<Arra
                     let correction = rate * (value - dot(&row, key));
                     row.iter_mut().zip(key).for_each(|(s, k)| *s += correction * k);
                     outputs.push(dot(&row, query));
-                    matrix[i..].iter_mut().step_by(width).zip(row).for_each(|(old, new)| *old = new);
+                    // Rounded as it is stored, so that it does not matter where a batch ends.
+                    matrix[i..]
+                        .iter_mut()
+                        .step_by(width)
+                        .zip(row)
+                        .for_each(|(old, new)| *old = f64::from(new as f32));
                 }
             }
         }
