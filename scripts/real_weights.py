@@ -34,7 +34,8 @@ def sources(scratch: Path, repository: str) -> list[list[str]]:
 
 def check_logits(scratch: Path) -> bool:
     ids = transformers.AutoTokenizer.from_pretrained(GPT2)(TEXT).input_ids
-    truth = transformers.AutoModelForCausalLM.from_pretrained(GPT2)(torch.tensor([ids])).logits[0].numpy()
+    # These logits exceed 100, so in f32 the oracle's own rounding would use up the bound.
+    truth = transformers.AutoModelForCausalLM.from_pretrained(GPT2).double()(torch.tensor([ids])).logits[0].numpy()
     (scratch / "ids").write_text(" ".join(map(str, ids)))
     misses = []
     for source in sources(scratch, GPT2):
