@@ -35,13 +35,15 @@ def sources(scratch: Path, repository: str) -> list[list[str]]:
 def check_logits(scratch: Path) -> bool:
     ids = transformers.AutoTokenizer.from_pretrained(GPT2)(TEXT).input_ids
     # These logits exceed 100, so in f32 the oracle's own rounding would use up the bound.
-    truth = transformers.AutoModelForCausalLM.from_pretrained(GPT2).double()(torch.tensor([ids])).logits[0].numpy()
+    truth = transformers.AutoModelForCausalLM.from_pretrained(GPT2).double()(torch.tensor([ids])).logits[0]
     (scratch / "ids").write_text(" ".join(map(str, ids)))
     misses = []
     for source in sources(scratch, GPT2):
         run(scratch, "logits", "--ids", "ids", "-o", "out.npy", *EXACT, *source)
-        misses.append(float(np.abs(np.load(scratch / "out.npy") - truth).max()))
-        print(f"{source[1]}: the logits of {len(ids)} tokens are off by at most {misses[-1]:.1e}")
+        ours = torch.from_numpy(np.load(scratch / "out.npy")).double()
+        # An offset that a whole row shares changes nothing.
+        misses.append(float((ours.log_softmax(-1) - truth.log_softmax(-1)).abs().max()))
+        print(f"{source[1]}: logits are off by {(ours - truth).abs().max():.1e}, log-probabilities by {misses[-1]:.1e}")
     return max(misses) < 1e-3
 
 

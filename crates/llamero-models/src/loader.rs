@@ -218,7 +218,8 @@ impl Loader<'_> {
             self.checkpoint.tensors().filter(|info| !used.contains(&info.name) && matters(&info.name));
         if let Some(first) = unused.next() {
             let (name, others) = (printable(&first.name), unused.count());
-            tracing::warn!("tensor {name} and {others} more are not applied, so the results may be wrong");
+            let others = if others > 0 { format!(", and neither are {others} more") } else { String::new() };
+            tracing::warn!("tensor {name} is not applied{others}, so the results may be wrong");
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use llamero_tensor::PAGE_TOKENS;
 use llamero_text::{StopMatcher, StreamDecoder};
 
 use crate::error::Internal;
-use crate::{Chunk, Error, ErrorKind, Logits, Result, Sampling, Sequence, Session};
+use crate::{Chunk, Error, ErrorKind, Logits, Model, Result, Sampling, Sequence, Session};
 
 /// From one turn to the next, chat templates change at most this many tokens at the end of a prompt.
 const TEMPLATE_TAIL: usize = 16;
@@ -113,9 +113,7 @@ pub struct Reply<'a> {
     session: &'a mut Session,
     sequence: Sequence,
     options: ReplyOptions,
-    sampler: Sampler,
-    decoder: StreamDecoder,
-    stops: StopMatcher,
+    writer: Writer,
     /// The prompt, then the generated tokens.
     tokens: Vec<u32>,
     /// The lengths at which the sequence gets a checkpoint.
@@ -151,13 +149,18 @@ impl<'a> Reply<'a> {
             session.checkpoint(sequence)?;
         }
         session.guesser.start_reply();
+        let writer = Writer {
+            model: session.model().clone(),
+            sampler,
+            decoder: StreamDecoder::new(),
+            stops: StopMatcher::new(&options.stops),
+            pass: Written::default(),
+        };
         Ok(Self {
             session,
             sequence,
             options: options.clone(),
-            sampler,
-            decoder: StreamDecoder::new(),
-            stops: StopMatcher::new(&options.stops),
+            writer,
             tokens: prompt.to_vec(),
             checkpoints,
             stats: ReplyStats { prompt_tokens: prompt.len(), reused_tokens, ..ReplyStats::default() },
@@ -182,7 +185,7 @@ impl<'a> Reply<'a> {
 
     /// The seed that repeats this reply: the one given, or the one picked in its place.
     pub fn seed(&self) -> u64 {
-        self.sampler.seed()
+        self.writer.sampler.seed()
     }
 
     /// Does one batch of work, and returns the text that it settles.
@@ -191,65 +194,65 @@ impl<'a> Reply<'a> {
             return Ok(self.finish(FinishReason::Cancelled));
         }
         let (held, prompt) = (self.session.tokens(self.sequence)?.len(), self.stats.prompt_tokens);
-        if held < prompt {
-            let chosen = self.read_prompt(held)?;
-            let is_read = self.session.tokens(self.sequence)?.len() == prompt;
-            let text = self.emit(chosen.as_slice());
-            return Ok(if is_read { self.finish_at_limit(text) } else { text });
-        }
-        match self.generate(held) {
-            Err(error) if error.kind() == ErrorKind::ContextFull => {
-                Ok(self.finish(FinishReason::ContextFull))
+        match if held < prompt { self.read_prompt(held) } else { self.generate(held) } {
+            Err(error) if error.kind() == ErrorKind::ContextFull && held >= prompt => {
+                return Ok(self.finish(FinishReason::ContextFull));
             }
-            chosen => {
-                let text = self.emit(&chosen?);
-                Ok(self.finish_at_limit(text))
-            }
+            outcome => outcome?,
         }
+        let Written { tokens, text, time, end } = std::mem::take(&mut self.writer.pass);
+        self.stats.generated_tokens += tokens.len();
+        self.stats.sampling_time += time;
+        self.tokens.extend(tokens);
+        let is_done = self.is_at_limit() && self.session.tokens(self.sequence)?.len() >= prompt;
+        Ok(match end.transpose()?.or(is_done.then_some(FinishReason::Length)) {
+            Some(stop @ FinishReason::Stop(_)) => {
+                self.end = Some(Ok(stop));
+                text
+            }
+            Some(reason) => text + &self.finish(reason),
+            None => text,
+        })
     }
 
     /// Evaluates the next batch of the prompt. After the last of them, it chooses the token that follows.
-    fn read_prompt(&mut self, held: usize) -> Result<Option<u32>> {
+    fn read_prompt(&mut self, held: usize) -> Result<()> {
         let (start, waiting) = (Instant::now(), &self.tokens[held..]);
         if !self.is_at_limit() && self.session.guesser.catch_up(&self.tokens)? {
             self.stats.prompt_time += start.elapsed();
-            return Ok(None);
+            return Ok(());
         }
         let to_checkpoints = self.checkpoints.iter().filter(|&&len| len > held).map(|len| len - held);
         let batch = &waiting[..to_checkpoints.fold(waiting.len().min(self.session.batch_size()), usize::min)];
         let logits =
             if batch.len() == waiting.len() && !self.is_at_limit() { Logits::Last } else { Logits::None };
 
-        let mut choices = Choices::by(&mut self.sampler);
         self.session
-            .evaluate(&[Chunk::new(self.sequence, batch, logits)], |_, row| _ = choices.choose(row))?;
+            .evaluate(&[Chunk::new(self.sequence, batch, logits)], |_, row| _ = self.writer.choose(row))?;
         if self.checkpoints.contains(&(held + batch.len())) {
             self.session.checkpoint(self.sequence)?;
         }
         self.stats.prompt_evaluated += batch.len();
-        self.stats.prompt_time += start.elapsed().saturating_sub(choices.time);
-        self.stats.sampling_time += choices.time;
-        Ok(choices.tokens?.pop())
+        self.stats.prompt_time += start.elapsed().saturating_sub(self.writer.pass.time);
+        Ok(())
     }
 
     /// Chooses the next token, and one more for each right guess.
-    fn generate(&mut self, held: usize) -> Result<Vec<u32>> {
+    fn generate(&mut self, held: usize) -> Result<()> {
         let start = Instant::now();
         let guesses = self.guess(held)?;
-        let (batch, mut choices) =
-            ([&self.tokens[held..], &guesses].concat(), Choices::by(&mut self.sampler));
+        let batch = [&self.tokens[held..], &guesses].concat();
         let verified =
-            self.session.engine.verify(self.sequence.0, &batch, guesses.len(), |row| choices.choose(row));
+            self.session.engine.verify(self.sequence.0, &batch, guesses.len(), |row| self.writer.choose(row));
         let right = verified.map_err(Internal::public)?;
         self.stats.guessed_tokens += guesses.len();
         self.stats.accepted_tokens += right;
         self.stats.generated_evaluated += right + 1;
-        self.stats.generation_time += start.elapsed().saturating_sub(choices.time);
-        self.stats.sampling_time += choices.time;
-        choices.tokens
+        self.stats.generation_time += start.elapsed().saturating_sub(self.writer.pass.time);
+        Ok(())
     }
 
-    /// Guesses that the sequence has room for, and that cannot end the reply.
+    /// Guesses that the sequence and the reply have room for.
     fn guess(&mut self, held: usize) -> Result<Vec<u32>> {
         let (session, len) = (&mut *self.session, self.tokens.len());
         let cells = (held.next_multiple_of(PAGE_TOKENS) + session.engine.free_pages() * PAGE_TOKENS)
@@ -258,38 +261,9 @@ impl<'a> Reply<'a> {
             self.options.max_tokens.map_or(usize::MAX, |most| most - self.stats.generated_tokens - 1);
         let most = if len - held >= MOST_WAITING { 0 } else { cells.saturating_sub(len).min(wanted) };
         let (mut guesses, model) = (session.guesser.guess(&self.tokens, most)?, session.model());
-        let is_usable = |&&token: &&u32| {
-            (token as usize) < model.vocabulary_size() && !model.tokenizer().is_end_of_turn(token)
-        };
+        let is_usable = |&&token: &&u32| (token as usize) < model.vocabulary_size();
         guesses.truncate(guesses.iter().take_while(is_usable).count());
         Ok(guesses)
-    }
-
-    /// Adds `chosen` to the reply as far as that goes on, and returns the text that they settle.
-    fn emit(&mut self, chosen: &[u32]) -> String {
-        let mut text = String::new();
-        for &token in chosen {
-            self.tokens.push(token);
-            self.stats.generated_tokens += 1;
-            let tokenizer = self.session.model().tokenizer();
-            if tokenizer.is_end_of_turn(token) {
-                return text + &self.finish(FinishReason::EndOfTurn);
-            }
-            text += &self.stops.push(&self.decoder.push(&tokenizer.inner, token));
-            if let Some(stop) = self.stops.stopped() {
-                self.end = Some(Ok(FinishReason::Stop(stop.to_owned())));
-                break;
-            }
-        }
-        text
-    }
-
-    fn finish_at_limit(&mut self, text: String) -> String {
-        if self.end.is_none() && self.is_at_limit() {
-            text + &self.finish(FinishReason::Length)
-        } else {
-            text
-        }
     }
 
     fn is_at_limit(&self) -> bool {
@@ -299,7 +273,8 @@ impl<'a> Reply<'a> {
     /// Ends the reply, and returns the text that was held back.
     fn finish(&mut self, reason: FinishReason) -> String {
         self.end = Some(Ok(reason));
-        self.stops.push(&self.decoder.flush()) + &self.stops.flush()
+        let Writer { decoder, stops, .. } = &mut self.writer;
+        stops.push(&decoder.flush()) + &stops.flush()
     }
 }
 
@@ -323,25 +298,41 @@ impl Iterator for Reply<'_> {
 
 impl std::iter::FusedIterator for Reply<'_> {}
 
-/// The tokens that are sampled during one pass, and the time that this takes.
-struct Choices<'a> {
-    sampler: &'a mut Sampler,
-    tokens: Result<Vec<u32>>,
-    time: Duration,
+/// Turns logits into tokens and text.
+#[derive(Debug)]
+struct Writer {
+    model: Model,
+    sampler: Sampler,
+    decoder: StreamDecoder,
+    stops: StopMatcher,
+    pass: Written,
 }
 
-impl<'a> Choices<'a> {
-    fn by(sampler: &'a mut Sampler) -> Self {
-        Self { sampler, tokens: Ok(Vec::new()), time: Duration::ZERO }
-    }
+/// What one pass has added to a reply.
+#[derive(Debug, Default)]
+struct Written {
+    tokens: Vec<u32>,
+    text: String,
+    /// The time spent sampling.
+    time: Duration,
+    end: Option<Result<FinishReason>>,
+}
 
+impl Writer {
+    /// Samples a token, and returns it if the reply goes on.
     fn choose(&mut self, logits: &[f32]) -> Option<u32> {
-        let start = Instant::now();
-        let token = self.sampler.sample(logits).map_err(|error| self.tokens = Err(error.public())).ok()?;
+        let (start, pass, tokenizer) = (Instant::now(), &mut self.pass, self.model.tokenizer());
+        let token = self.sampler.sample(logits).map_err(|error| pass.end = Some(Err(error.public()))).ok()?;
         self.sampler.accept(token);
-        self.tokens.as_mut().ok()?.push(token);
-        self.time += start.elapsed();
-        Some(token)
+        pass.time += start.elapsed();
+        pass.tokens.push(token);
+        if tokenizer.is_end_of_turn(token) {
+            pass.end = Some(Ok(FinishReason::EndOfTurn));
+        } else {
+            pass.text += &self.stops.push(&self.decoder.push(&tokenizer.inner, token));
+            pass.end = self.stops.stopped().map(|stop| Ok(FinishReason::Stop(stop.to_owned())));
+        }
+        pass.end.is_none().then_some(token)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Generating faster by guessing tokens, and checking several in one pass.
 
-use llamero_engine::MAX_GUESSES;
 use llamero_engine::speculation::{Draft, Lookup};
+use llamero_engine::{MAX_GUESSES, Options};
 
 use crate::error::Internal;
 use crate::{Error, ErrorKind, Model, Result, Session, SessionOptions};
@@ -108,9 +108,16 @@ impl Session {
     pub fn speculate(&mut self, speculation: &Speculation) -> Result<()> {
         speculation.check(self.model())?;
         let open = |model: &Model| {
-            let context = self.longest_sequence().min(model.trained_context());
-            let options = SessionOptions::new().context(context).max_sequences(1).checkpoints(1);
-            let engine = options.batch_size(self.batch_size()).open_engine(model, self.host.clone())?;
+            let &Options { max_batch, key_type, value_type, .. } = self.engine.options();
+            let options = SessionOptions::new()
+                .checkpoints(1)
+                .batch_size(max_batch)
+                .key_type(key_type)
+                .value_type(value_type);
+            let options = options.context(self.longest_sequence().min(model.trained_context()));
+            let engine = options.open_engine(model, self.host.clone());
+            let engine =
+                engine.map_err(|error| Error::new(error.kind(), format_args!("the draft model: {error}")))?;
             Draft::new(engine, speculation.min_probability).map_err(Internal::public)
         };
         self.guesser = Guesser {

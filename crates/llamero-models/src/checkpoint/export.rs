@@ -63,8 +63,11 @@ impl Export {
         options: &ExportOptions,
     ) -> Result<Self, Error> {
         let mut importance = options.importance.as_deref().map(Importance::open).transpose()?;
-        if !options.quant.is_some_and(|target| target.body().is_quantized()) && importance.take().is_some() {
-            tracing::warn!("the importance matrix is ignored, because nothing is being quantized");
+        let is_coarse = |target: Quantization| target.body().is_quantized() && target != Quantization::Q8_0;
+        if !options.quant.is_some_and(is_coarse) && importance.take().is_some() {
+            tracing::warn!(
+                "the importance matrix is ignored, because nothing is being rounded to fewer than 8 bits"
+            );
         }
         if let Some(target) = options.quant {
             let plan = Plan { target, guided: importance.is_some(), requantize: options.requantize };

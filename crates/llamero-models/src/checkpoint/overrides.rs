@@ -45,9 +45,13 @@ impl Checkpoint {
         let trained = self.metadata.optional::<usize>(&key("context_length"))?.unwrap_or(0);
         let original = options.original_context.or(self.metadata.optional(&key(ORIGINAL_CONTEXT))?);
         let stated = self.metadata.optional::<&str>(&key("rope.scaling.type"))?;
-        let scaling = options
-            .scaling
-            .or((options.factor.is_some() && stated == Some("none")).then_some(RopeScaling::Linear));
+        // A file with linear scaling states only the length that it was stretched to.
+        let stretch = self.metadata.optional::<f32>(&key("rope.scaling.factor"))?;
+        let stretch = stretch.filter(|&factor| factor > 1.0 && stated == Some("linear"));
+        let original = original.or(stretch.map(|factor| (trained as f32 / factor) as usize));
+        let scaling =
+            options.scaling.or((options.factor.is_some() && matches!(stated, Some("none" | "longrope")))
+                .then_some(RopeScaling::Linear));
 
         if options.factor.is_some() || options.original_context.is_some() {
             self.metadata.insert(key(ORIGINAL_CONTEXT), original.unwrap_or(trained));

@@ -23,6 +23,7 @@ fn converse(
         let mut reply = session.reply(sequence, &prompt, &options).unwrap();
         let text = reply.by_ref().collect::<Result<String, _>>().unwrap();
         turns.push((text, reply.finish_reason().unwrap().clone()));
+        assert_eq!(reply.stats().generated_evaluated + 1, reply.tokens().len());
         total.guessed_tokens += reply.stats().guessed_tokens;
         total.accepted_tokens += reply.stats().accepted_tokens;
         prompt.extend(reply.tokens().iter().chain(&[9]));

@@ -57,6 +57,8 @@ impl Flags {
         if let Some(path) = draft {
             let sizes =
                 SessionOptions::new().context(session.longest_sequence()).batch_size(session.batch_size());
+            let (keys, values) = engine.cache_types();
+            let sizes = sizes.key_type(keys).value_type(values);
             let options = engine.draft_options(self.n_gpu_layers_draft).plan_for(sizes.checkpoints(1));
             speculation = speculation.draft_model(&Model::open_with(path, &options)?);
         } else if self.n_gpu_layers_draft.is_some() {
