@@ -54,17 +54,29 @@ BLOCK_SCALES = {
     T.Q5_K: [(0, 4e-5), (2, 6.2e-4)],
     T.Q6_K: [(208, 1.5e-5)],
     T.IQ4_XS: [(0, 1.5e-5)],
+    T.Q4_1: [(0, 4e-3), (2, -3e-2)],
+    T.Q5_0: [(0, 2e-3)],
+    T.Q5_1: [(0, 2e-3), (2, -3.1e-2)],
+    T.Q2_K: [(80, 1.5e-3), (82, 2.2e-3)],
+    T.Q3_K: [(108, 4e-4)],
+    T.IQ4_NL: [(0, 3e-4)],
+    T.IQ3_S: [(0, 1.5e-4)],
+    T.IQ3_XXS: [(0, 1.5e-4)],
+    T.IQ2_S: [(0, 4e-4)],
+    T.IQ2_XS: [(0, 4e-4)],
+    T.IQ2_XXS: [(0, 4e-4)],
+    T.IQ1_S: [(0, 3e-3)],
+    T.TQ1_0: [(52, 2e-2)],
+    T.TQ2_0: [(64, 2e-2)],
 }
 # Name of a mix: (type of most matrices, type of the output head).
 MIXES = {
     "f16": (T.F16, T.F16),
     "q8_0": (T.Q8_0, T.Q8_0),
-    "q4_0": (T.Q4_0, T.Q6_K),
     "q4_k_m": (T.Q4_K, T.Q6_K),
     "q5_k_m": (T.Q5_K, T.Q6_K),
-    "q6_k": (T.Q6_K, T.Q6_K),
-    "iq4_xs": (T.IQ4_XS, T.Q6_K),
-}
+    "q3_k_s": (T.Q3_K, T.Q6_K),
+} | {kind.name.lower(): (kind, T.Q6_K) for kind in BLOCK_SCALES if kind not in (T.Q8_0, T.Q3_K, T.Q4_K, T.Q5_K)}
 
 
 def begin(
@@ -175,7 +187,9 @@ def write_real(repo: str, width: int, path: Path) -> None:
         x = np.pad(x, [(0, padded.get(n, n) - n) for n in x.shape])
         if x.ndim == 1:
             x *= (embd / width) ** 0.5  # the zeros lower the mean square that a norm divides by
-        w.add_tensor(names.get_name(name, try_suffixes=(".weight",)), x.astype(np.float16) if x.ndim == 2 else x)
+        renamed = names.get_name(name, try_suffixes=(".weight",))
+        assert renamed, f"GGUF has no name for {name}"
+        w.add_tensor(renamed, x.astype(np.float16) if x.ndim == 2 else x)
     finish(w)
 
 

@@ -18,6 +18,7 @@ from versus import compare
 
 CASES = [
     *(f"shape1b-{mix}:pp512,tg64" for mix in ["q4_k_m", "q4_0", "q5_k_m", "q6_k", "iq4_xs", "q8_0", "f16"]),
+    "shape7b-q4_0:pp128,tg16",
     "shape1b-q4_k_m:tg16x2,tg16x4,tg8x8",
     "smol135m-q8_0:pp512,tg64,pp256@4096,tg32@4096",
     "hybrid-q4_k_m:pp512,tg64",

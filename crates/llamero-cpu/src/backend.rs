@@ -11,6 +11,7 @@ use crate::Isa;
 use crate::isa::with_simd;
 use crate::matmul::Matrix;
 use crate::program::{self, Workers};
+use crate::simd::Simd;
 use crate::{Limits, OpTime};
 
 const MAX_THREADS: usize = 1024;
@@ -91,7 +92,7 @@ impl Backend for Cpu {
             return Buffer::from_shared(bytes);
         }
         with_simd!(self.isa, |s| Matrix::load(
-            s,
+            s.base(),
             self.isa,
             layout,
             bytes,

@@ -2,17 +2,33 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use llamero_tensor::{Error, ErrorKind, Result};
+
+use crate::matmul::agrees_with_portable;
 
 /// An instruction set that the kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Isa {
-    /// AVX-512 F, BW, DQ and VL: Skylake servers, Zen 4 and later.
+    /// AVX-512 with VNNI and BF16: Sapphire Rapids, Zen 4 and later. It rounds the activations of `bf16` matrices,
+    /// so it is used only when it is named.
+    Avx512Bf16,
+    /// AVX-512 with VNNI: Cascade Lake, Ice Lake, Zen 4 and later.
+    Avx512Vnni,
+    /// AVX-512 F, BW, DQ and VL: Skylake servers.
     Avx512,
+    /// AVX2 with AVX-VNNI: Alder Lake and later.
+    AvxVnni,
     /// AVX2 with FMA and F16C: Haswell, Zen and later.
     Avx2,
+    /// NEON with dot products and 8-bit matrix products: Graviton 3, Armv9.
+    NeonI8mm,
+    /// NEON with dot products: Apple silicon, Cortex-A76 and later.
+    NeonDotprod,
+    /// NEON alone, which every 64-bit Arm has.
+    Neon,
     /// Plain Rust, for every other processor.
     Portable,
 }
@@ -22,12 +38,23 @@ macro_rules! with_simd {
     ($isa:expr, |$simd:ident| $body:expr) => {
         match $isa {
             #[cfg(target_arch = "x86_64")]
-            $crate::Isa::Avx512 => $crate::simd::Avx512::detect().map(|$simd| $body),
+            $crate::Isa::Avx512Bf16 => $crate::simd::Avx512::detect_bf16().map(|$simd| $body),
             #[cfg(target_arch = "x86_64")]
-            $crate::Isa::Avx2 => $crate::simd::Avx2::detect().map(|$simd| $body),
-            #[cfg(not(target_arch = "x86_64"))]
-            $crate::Isa::Avx512 | $crate::Isa::Avx2 => None,
-            $crate::Isa::Portable => Some($crate::simd::Portable).map(|$simd| $body),
+            $crate::Isa::Avx512Vnni => $crate::simd::Avx512::<true>::detect().map(|$simd| $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::Isa::Avx512 => $crate::simd::Avx512::<false>::detect().map(|$simd| $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::Isa::AvxVnni => $crate::simd::Avx2::<true>::detect().map(|$simd| $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::Isa::Avx2 => $crate::simd::Avx2::<false>::detect().map(|$simd| $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::Isa::NeonI8mm => $crate::simd::NeonI8mm::detect().map(|$simd| $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::Isa::NeonDotprod => $crate::simd::NeonDotprod::detect().map(|$simd| $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::Isa::Neon => $crate::simd::Neon::detect().map(|$simd| $body),
+            $crate::Isa::Portable => Some($crate::simd::Portable::default()).map(|$simd| $body),
+            _ => None,
         }
         .ok_or_else(|| $isa.missing())
     };
@@ -35,23 +62,56 @@ macro_rules! with_simd {
 pub(crate) use with_simd;
 
 impl Isa {
-    const ALL: [Self; 3] = [Self::Avx512, Self::Avx2, Self::Portable];
+    const NAMES: [(Self, &str); 9] = [
+        (Self::Avx512Bf16, "avx512-bf16"),
+        (Self::Avx512Vnni, "avx512-vnni"),
+        (Self::Avx512, "avx512"),
+        (Self::AvxVnni, "avx-vnni"),
+        (Self::Avx2, "avx2"),
+        (Self::NeonI8mm, "neon-i8mm"),
+        (Self::NeonDotprod, "neon-dotprod"),
+        (Self::Neon, "neon"),
+        (Self::Portable, "portable"),
+    ];
 
-    /// The sets that this processor has, fastest first.
+    /// The sets that this processor has and that give up no accuracy, fastest first.
     pub fn available() -> Vec<Self> {
-        Self::ALL.into_iter().filter(|&isa| with_simd!(isa, |_simd| ()).is_ok()).collect()
+        // Apple's cores are reported to take as long for a matrix product as for the two dot products that it replaces.
+        let is_default =
+            |isa| isa != Self::Avx512Bf16 && !(isa == Self::NeonI8mm && cfg!(target_vendor = "apple"));
+        Self::NAMES
+            .into_iter()
+            .map(|(isa, _)| isa)
+            .filter(|&isa| is_default(isa) && isa.is_present())
+            .collect()
     }
 
-    /// `wanted`, or else the one that `LLAMERO_ISA` names, or else the fastest.
+    /// Whether this processor has the set.
+    pub fn is_present(self) -> bool {
+        with_simd!(self, |_simd| ()).is_ok()
+    }
+
+    /// `wanted`, or else the one that `LLAMERO_ISA` names, or else the fastest that works.
     pub(crate) fn choose(wanted: Option<Self>) -> Result<Self> {
         let named = || std::env::var_os("LLAMERO_ISA").filter(|name| !name.is_empty());
-        let isa = match wanted {
-            Some(isa) => isa,
-            None => {
-                named().map_or_else(|| Ok(Self::available()[0]), |name| name.to_string_lossy().parse())?
-            }
-        };
-        with_simd!(isa, |_simd| isa)
+        if let Some(isa) = wanted.map(Ok).or_else(|| Some(named()?.to_string_lossy().parse())) {
+            return isa?.checked();
+        }
+        static FASTEST: OnceLock<Isa> = OnceLock::new();
+        let works =
+            |isa: Self| isa.checked().inspect_err(|error| tracing::warn!("{error}; using slower ones")).ok();
+        Ok(*FASTEST.get_or_init(|| Self::available().into_iter().find_map(works).unwrap_or(Self::Portable)))
+    }
+
+    /// Some kernels have only ever run under an emulator, and must not give anyone wrong text.
+    fn checked(self) -> Result<Self> {
+        if self == Self::Portable || with_simd!(self, |s| agrees_with_portable(s))? {
+            return Ok(self);
+        }
+        Err(Error::new(
+            ErrorKind::Device,
+            format_args!("the {self} kernels give wrong results on this processor"),
+        ))
     }
 
     pub(crate) fn missing(self) -> Error {
@@ -61,11 +121,7 @@ impl Isa {
 
 impl fmt::Display for Isa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Avx512 => "avx512",
-            Self::Avx2 => "avx2",
-            Self::Portable => "portable",
-        })
+        f.pad(Self::NAMES[*self as usize].1)
     }
 }
 
@@ -73,11 +129,10 @@ impl FromStr for Isa {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::ALL.into_iter().find(|isa| isa.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Invalid,
-                format_args!("LLAMERO_ISA is avx512, avx2 or portable, not {name:?}"),
-            )
+        let found = Self::NAMES.into_iter().find(|(_, known)| known.eq_ignore_ascii_case(name));
+        found.map(|(isa, _)| isa).ok_or_else(|| {
+            let names = Self::NAMES.map(|(_, name)| name).join(", ");
+            Error::new(ErrorKind::Invalid, format_args!("LLAMERO_ISA is one of {names}, not {name:?}"))
         })
     }
 }

@@ -98,17 +98,18 @@ impl<S: Simd> Program for Steps<S> {
             match kernel {
                 Kernel::MatMul(phase) => phase.run(s, frame, workers)?,
                 Kernel::Routed(routed) => routed.run(s, frame, workers)?,
-                Kernel::Scan(scan) => scan.run(s, frame, workers)?,
-                Kernel::Lookup(matrix) => ops::lookup(s, matrix.memory()?, frame, &mut workers.pool)?,
+                Kernel::Scan(scan) => scan.run(s.base(), frame, workers)?,
+                Kernel::Lookup(matrix) => ops::lookup(s.base(), matrix.memory()?, frame, &mut workers.pool)?,
                 Kernel::Single(Op::PagedAttention { scale, window }) => {
-                    attention::run(s, *scale, *window, frame, workers)?
+                    attention::run(s.base(), *scale, *window, frame, workers)?
                 }
-                Kernel::Single(op) => ops::run(s, *op, frame, &mut workers.pool)?,
+                Kernel::Single(op) => ops::run(s.base(), *op, frame, &mut workers.pool)?,
             }
             if let Some((start, totals)) = start.zip(workers.profile.as_mut()) {
                 let mut call = OpTime { time: start.elapsed(), ..work.clone() };
                 match kernel {
                     Kernel::Routed(_) => call.bytes *= workers.routes.experts() as u64,
+                    Kernel::Scan(scan) => call.bytes = (scan.state_bytes() * workers.runs.count()) as u64,
                     Kernel::Single(Op::PagedAttention { window, .. }) => {
                         [call.bytes, call.operations] = attention::work(*window, frame)?
                     }

@@ -123,29 +123,26 @@ impl ByteSource for File {
 }
 
 #[test]
-fn an_expert_is_packed_when_it_is_first_chosen_and_its_source_released() -> Result<()> {
-    // Small experts are packed side by side, and large ones one after another.
+fn experts_are_packed_at_their_first_use_and_their_source_released() -> Result<()> {
+    // A task packs several small experts, or a part of a large one.
     for shape in [[64, 70, 4], [1024, 530, 4]] {
         let (cpu, released) = (cpu(Isa::available()[0], 3, true), Arc::<Mutex<_>>::default());
         let (bytes, x) = (encoded(1, DType::F32, &shape), random(2, &[shape[0]]));
         let (size, plain) = (bytes.len(), random(1, &shape));
         let experts =
             Tensor::weight(&*cpu, DType::F32, &shape, SharedBytes::new(File(bytes, released.clone())))?;
-        for (chosen, new) in [([3, 1], &[1, 3][..]), ([1, 3], &[]), ([1, 0], &[0])] {
+        let rows = integers([69, 0, 33, 5]).reshape(&[1, 4])?;
+        for (chosen, is_first) in [([3, 1], true), ([2, 0], false)] {
+            assert!(bits(&cpu, [&experts.get_rows(&rows)?])? == bits(&cpu, [&plain.get_rows(&rows)?])?);
             let routed = bits(&cpu, [&experts.routed_matmul(&x, &integers(chosen))?])?;
             let alone =
                 |expert| bits(&cpu, [&plain.slice(2, expert as usize..expert as usize + 1)?.matmul(&x)?]);
             assert!(routed == [alone(chosen[0])?, alone(chosen[1])?].concat());
 
-            let mut freed = [0; 4];
-            for part in released.lock().unwrap().drain(..).filter(|range| range.len() < size) {
-                freed[part.start / (size / 4)] += part.len();
-            }
-            assert_eq!(freed, [0, 1, 2, 3].map(|expert| usize::from(new.contains(&expert)) * size / 4));
+            let parts = std::mem::take(&mut *released.lock().unwrap());
+            let freed: usize = parts.iter().map(Range::len).filter(|&len| len < size).sum();
+            assert_eq!(freed, usize::from(is_first) * size);
         }
-        // Expert 2 is still only in the file.
-        let rows = integers([69, 0, 33, 5]).reshape(&[1, 4])?;
-        assert!(bits(&cpu, [&experts.get_rows(&rows)?])? == bits(&cpu, [&plain.get_rows(&rows)?])?);
     }
     Ok(())
 }

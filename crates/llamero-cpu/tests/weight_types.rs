@@ -76,3 +76,35 @@ fn every_eight_bit_scale_is_read_exactly() {
         }
     }
 }
+
+/// Whole numbers this small are exact as `bf16`, and so are their sums as `f32`.
+#[test]
+fn the_kernel_that_rounds_to_bf16_is_exact_on_whole_numbers() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for isa in [Isa::Avx512Bf16, Isa::Portable].into_iter().filter(|isa| isa.is_present()) {
+        for (width, batch) in [(70, 1), (70, 5), (300, 23), (33, 4)] {
+            let mut numbers = |count| Vec::from_iter((0..count * width).map(|_| f32::from(rng.i8(..))));
+            let (weights, tokens, mut bytes) = (numbers(70), numbers(batch), vec![0; 2 * 70 * width]);
+            DType::BF16.encode(&weights, &mut bytes).unwrap();
+            let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+            let expected =
+                tokens.chunks(width).flat_map(|x| weights.chunks(width).map(move |row| dot(row, x)));
+            let cpu = cpu(isa, 2, true);
+            let products = multiply(&cpu, &weight(&cpu, DType::BF16, width, &bytes), &tokens);
+            assert!(expected.eq(products), "{isa}, width {width}, batch {batch}");
+        }
+    }
+}
+
+#[test]
+fn bf16_products_do_not_depend_on_the_batch_even_where_activations_are_rounded() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut numbers = |count| Vec::from_iter((0..count * 300).map(|_| rng.f32() - 0.5));
+    let (weights, tokens, mut bytes) = (numbers(70), numbers(23), vec![0; 2 * 70 * 300]);
+    DType::BF16.encode(&weights, &mut bytes).unwrap();
+    let cpu = cpu(if Isa::Avx512Bf16.is_present() { Isa::Avx512Bf16 } else { Isa::Portable }, 2, true);
+    let matrix = weight(&cpu, DType::BF16, 300, &bytes);
+    let [one, five, all] = [1, 5, 23]
+        .map(|batch| Vec::from_iter(tokens.chunks(300 * batch).flat_map(|x| multiply(&cpu, &matrix, x))));
+    assert!(one == five && one == all);
+}

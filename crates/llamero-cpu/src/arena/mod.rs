@@ -6,7 +6,6 @@
 
 mod bytes;
 mod fill;
-mod parts;
 mod routes;
 mod scan;
 mod source;
@@ -19,7 +18,6 @@ use llamero_tensor::backend::{Bindings, HostBytes, HostMemory, Layout, Operand};
 use llamero_tensor::{Buffer, Error, ErrorKind, Result};
 
 pub(crate) use fill::Grid;
-pub(crate) use parts::OnceParts;
 pub(crate) use routes::{Patch, Routes};
 pub(crate) use scan::{Runs, Scanned};
 pub(crate) use source::Source;

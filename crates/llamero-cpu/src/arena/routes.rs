@@ -53,10 +53,6 @@ impl Routes {
     pub fn experts(&self) -> usize {
         self.routes.chunk_by(|a, b| a.0 == b.0).count()
     }
-
-    pub fn expert(&self, route: usize) -> usize {
-        self.routes[route].0
-    }
 }
 
 impl Frame<'_> {

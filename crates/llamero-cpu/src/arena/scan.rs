@@ -9,6 +9,7 @@ use super::{Frame, Source, Target};
 use crate::ops::checked_index;
 use crate::pool::Pool;
 use crate::scratch::Scratch;
+use crate::simd::Simd;
 
 /// Neighbouring pieces of a run that are neighbours as tasks too, since they share pages and inputs. Beyond that the
 /// runs take turns, or the first thread to claim tasks would get all of one long run.
@@ -29,6 +30,10 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
+    pub fn count(&self) -> usize {
+        self.runs.len()
+    }
+
     pub fn cut(&mut self, sources: &[i32], targets: &[i32], slots: usize) -> Result<()> {
         self.fill(sources, targets, slots).inspect_err(|_| self.runs.clear())
     }
@@ -129,19 +134,32 @@ impl<const WIDTH: usize> Piece<'_, WIDTH> {
     }
 
     /// Copies out the rows of the state before the run. Columns beyond the last are zero.
+    ///
+    /// Memory is slow to deliver columns, so meanwhile the pieces of a head ask for the next head in its stored order,
+    /// in the slot that is read and in the one that is written.
     #[inline(always)]
-    pub fn load(&self, rows: &mut [[f32; WIDTH]]) {
+    pub fn load<S: Simd>(&self, s: S, rows: &mut [[f32; WIDTH]]) {
         let len = 4 * self.columns.len();
         if self.run.source.is_none() || len < 4 * WIDTH {
             rows.as_flattened_mut().fill(0.0);
         }
         let Some(slot) = self.run.source else { return };
+        let head_bytes = 4 * self.shape.width * self.shape.rows;
+        let mut ahead = [slot, self.run.target].map(|slot| {
+            (slot * self.shape.heads + self.head + 1) * head_bytes + 4 * self.columns.start * self.shape.rows
+        });
         for (offset, row) in self.offsets(slot).zip(rows) {
             let stored = match self.state {
                 State::Read(source) => &source.bytes[offset..][..len],
                 // SAFETY: no other run writes this slot, and no other piece of this run writes these columns.
                 State::Kept(target) => unsafe { target.peek(offset, len) },
             };
+            for ahead in ahead.iter_mut().filter(|_| self.head + 1 < self.shape.heads) {
+                (0..4 * WIDTH)
+                    .step_by(64)
+                    .for_each(|line| s.prefetch(stored, (*ahead + line).wrapping_sub(offset)));
+                *ahead += 4 * WIDTH;
+            }
             copy_row::<WIDTH>(stored, bytemuck::cast_slice_mut(row));
         }
     }

@@ -128,7 +128,7 @@ impl<'a> Job<'a> {
         Head {
             keys: State::of(keys, index),
             values: State::of(values, index),
-            pages: run.pages,
+            pages: &run.pages[..span::pages_of(&run.seen).end],
             positions,
             window,
             group,

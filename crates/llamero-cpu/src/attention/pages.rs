@@ -50,9 +50,19 @@ impl<'a> State<'a> {
         self.width == self.stride() && self.row_stride == self.row_bytes
     }
 
-    /// Converts the first `cells` rows of a page.
-    pub fn load<S: Simd>(&self, s: S, page: i32, cells: usize, rows: &mut [f32]) -> Result<()> {
+    /// Converts the first `cells` rows of a page, and asks for half a page `ahead`.
+    pub fn load<S: Simd>(
+        &self,
+        s: S,
+        (page, cells): (i32, usize),
+        ahead: &[u8],
+        rows: &mut [f32],
+    ) -> Result<()> {
         let (bytes, width) = (self.page(page), self.width);
+        if self.is_dense() && self.dtype == DType::F16 {
+            widen_halves(s, bytes, ahead, &mut rows[..cells * width]);
+            return Ok(());
+        }
         if self.is_dense() {
             return convert::decode(
                 s,
@@ -71,12 +81,12 @@ impl<'a> State<'a> {
     }
 
     /// Converts a page into `half` of each row of `target`, with its tokens along the rows, so that a score needs no
-    /// horizontal sum. The shuffles leave memory idle, so the pages `ahead` are asked for meanwhile.
+    /// horizontal sum. The shuffles leave memory idle, so half a page `ahead` is asked for meanwhile.
     pub fn load_transposed<S: Simd>(
         &self,
         s: S,
         (page, cells): (i32, usize),
-        ahead: [&[u8]; 2],
+        ahead: &[u8],
         scratch: &mut [f32],
         (target, half): (&mut [BlockRow], usize),
     ) -> Result<()> {
@@ -87,7 +97,7 @@ impl<'a> State<'a> {
             (DType::F16, true, 128) => transpose_halves::<S, 128>(s, bytes, ahead, target),
             (DType::F16, true, 256) => transpose_halves::<S, 256>(s, bytes, ahead, target),
             _ => {
-                self.load(s, page, cells, scratch)?;
+                self.load(s, (page, cells), &[], scratch)?;
                 // Stale values would never reach a result, but subnormal ones would be slow.
                 scratch[cells * stride..PAGE_TOKENS * stride].fill(0.0);
                 let rows = &*scratch;
@@ -104,11 +114,30 @@ impl<'a> State<'a> {
     }
 }
 
+/// `values` has a multiple of [`COLUMNS`], which are a cache line of `f16`.
+fn widen_halves<S: Simd>(s: S, bytes: &[u8], ahead: &[u8], values: &mut [f32]) {
+    s.vectorize(
+        #[inline(always)]
+        || {
+            let lines =
+                bytes.as_chunks::<{ 2 * COLUMNS }>().0.iter().zip(values.as_chunks_mut::<COLUMNS>().0);
+            for (index, (line, values)) in lines.enumerate() {
+                if index * COLUMNS < ahead.len() {
+                    s.prefetch(ahead, index * COLUMNS);
+                }
+                unroll!(S, v < COLUMNS / S::LANES, {
+                    s.store(s.load_f16(&line[2 * v * S::LANES..]), &mut values[v * S::LANES..]);
+                });
+            }
+        },
+    );
+}
+
 /// Straight from `f16`. With a constant width, one bounds check serves a whole square.
 fn transpose_halves<S: Simd, const WIDTH: usize>(
     s: S,
     bytes: &[u8],
-    ahead: [&[u8]; 2],
+    ahead: &[u8],
     target: (&mut [BlockRow], usize),
 ) {
     transpose(
@@ -126,22 +155,22 @@ fn transpose_halves<S: Simd, const WIDTH: usize>(
 /// `load` takes the first token of a square, a row of it, and its first column.
 fn transpose<S: Simd>(
     s: S,
-    ahead: [&[u8]; 2],
+    ahead: &[u8],
     (target, half): (&mut [BlockRow], usize),
     load: impl Fn(usize, usize, usize) -> S::F,
 ) {
     s.vectorize(
         #[inline(always)]
         move || {
-            // As many bytes of each page as a square of `f16` has.
-            let (square_bytes, mut asked) = (2 * S::LANES * S::LANES, 0);
+            // Half as many bytes as a square of `f16` has.
+            let (square_bytes, mut asked) = (S::LANES * S::LANES, 0);
             for first in (0..PAGE_TOKENS).step_by(S::LANES) {
                 for (index, rows) in target.chunks_exact_mut(S::LANES).enumerate() {
                     let mut square = [s.splat(0.0); MAX_LANES];
                     unroll!(S, row < S::LANES, {
-                        let line = row / 2 * 64;
-                        if line < square_bytes && asked < ahead[row % 2].len() {
-                            s.prefetch(ahead[row % 2], asked + line);
+                        let line = row * S::LANES;
+                        if line.is_multiple_of(64) && asked < ahead.len() {
+                            s.prefetch(ahead, asked + line);
                         }
                         square[row] = load(first, row, index * S::LANES);
                     });

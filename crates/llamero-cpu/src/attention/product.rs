@@ -13,12 +13,15 @@ pub(super) struct Rows<T> {
 }
 
 /// `result = left * right`, or `+=` if `ADD`, for `[rows, depth, columns]`. Each value sums along the depth in order.
+///
+/// Meanwhile it asks for as many bytes of `ahead` as `right` has values, which is one page of `f16` for a block of two.
 pub(super) fn add_product<S: Simd, const ADD: bool>(
     s: S,
     left: Rows<&[f32]>,
     right: Rows<&[f32]>,
     result: Rows<&mut [f32]>,
     [rows, depth, columns]: [usize; 3],
+    ahead: &[u8],
 ) {
     for first in (0..rows).step_by(6) {
         let left = Rows { values: &left.values[first * left.stride..], ..left };
@@ -39,7 +42,9 @@ pub(super) fn add_product<S: Simd, const ADD: bool>(
             5 => tile::<S, ADD, 5, 2>,
             _ => tile::<S, ADD, 6, 2>,
         };
-        tile(s, left, right, result, depth, columns);
+        // Asking for what is already at hand costs less than a branch.
+        let ahead = if first == 0 && !ahead.is_empty() { ahead } else { bytemuck::cast_slice(right.values) };
+        tile(s, left, right, result, [depth, columns], ahead);
     }
 }
 
@@ -49,8 +54,8 @@ fn tile<S: Simd, const ADD: bool, const T: usize, const V: usize>(
     left: Rows<&[f32]>,
     right: Rows<&[f32]>,
     result: Rows<&mut [f32]>,
-    depth: usize,
-    columns: usize,
+    [depth, columns]: [usize; 2],
+    ahead: &[u8],
 ) {
     s.vectorize(
         #[inline(always)]
@@ -70,6 +75,7 @@ fn tile<S: Simd, const ADD: bool, const T: usize, const V: usize>(
                 }
                 for (k, row) in (0..depth).zip(right.values.chunks_exact(right.stride)) {
                     let row = &row[column..][..width];
+                    s.prefetch(ahead, column * depth + k * width);
                     for t in 0..T {
                         for v in 0..V {
                             sums[t][v] =

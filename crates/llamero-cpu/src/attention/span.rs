@@ -19,17 +19,37 @@ const BLOCK_TOKENS: usize = 2 * PAGE_TOKENS;
 pub(super) struct Head<'a> {
     pub keys: State<'a>,
     pub values: State<'a>,
+    /// It ends with the last page that any of the tokens sees.
     pub pages: &'a [i32],
     pub positions: &'a [i32],
     pub window: usize,
     pub group: usize,
 }
 
-impl Head<'_> {
+impl<'a> Head<'a> {
     /// The keys that a token sees of the span that starts at `first`, counted from there.
     fn visible(&self, token: usize, first: usize) -> Range<usize> {
         let end = self.positions[token] as usize + 1;
         within(&(end.saturating_sub(self.window)..end), first, SPAN_TOKENS)
+    }
+}
+
+/// The two pages that are read next. A block asks for the first while it is converted, half with each of its own pages,
+/// and for the second while it is multiplied, so that memory is never idle.
+#[derive(Clone, Copy)]
+struct Ahead<'a>([&'a [u8]; 2]);
+
+impl<'a> Ahead<'a> {
+    fn of(state: State<'a>, pages: &[i32]) -> Self {
+        Self([0, 1].map(|index| pages.get(index).map_or(&[][..], |&page| state.page(page))))
+    }
+
+    fn while_loading(self, half: usize) -> &'a [u8] {
+        &self.0[0][half * self.0[0].len() / 2..]
+    }
+
+    fn while_multiplying(self) -> &'a [u8] {
+        self.0[1]
     }
 }
 
@@ -158,16 +178,20 @@ impl<'a> Workspace<'a> {
 
         let (queries, width) = (partial.statistics.len(), head.keys.width());
         for block in blocks() {
+            let ahead = match block.end < used.end {
+                true => Ahead::of(head.keys, &pages[block.end..]),
+                false => Ahead::of(head.values, &pages[used.start..]),
+            };
             for (half, index) in block.clone().enumerate() {
-                let next = if index + 1 < used.end { head.keys.page(pages[index + 1]) } else { &[] };
-                let target = (bytemuck::cast_slice_mut(self.block), half);
-                let ahead = [next, head.values.page(pages[index])];
-                head.keys.load_transposed(s, (pages[index], cells(index)), ahead, self.page, target)?;
+                let (page, target) =
+                    ((pages[index], cells(index)), (bytemuck::cast_slice_mut(self.block), half));
+                head.keys.load_transposed(s, page, ahead.while_loading(half), self.page, target)?;
             }
             let keys = Rows { values: &*self.block, stride: BLOCK_TOKENS };
             let scores = Rows { values: &mut self.scores[block.start * PAGE_TOKENS..], stride: SPAN_TOKENS };
             let sizes = [queries, width, block.len() * PAGE_TOKENS];
-            add_product::<S, false>(s, Rows { values: self.queries, stride: width }, keys, scores, sizes);
+            let queries = Rows { values: self.queries, stride: width };
+            add_product::<S, false>(s, queries, keys, scores, sizes, ahead.while_multiplying());
         }
         for (query, scores) in self.scores.chunks_mut(SPAN_TOKENS).enumerate() {
             partial.statistics[query] = exponentiate(s, scores, visible(query / head.group));
@@ -175,12 +199,16 @@ impl<'a> Workspace<'a> {
 
         partial.mixes.fill(0.0);
         for block in blocks() {
-            for (index, rows) in block.clone().zip(self.block.chunks_mut(PAGE_TOKENS * partial.stride)) {
-                head.values.load(s, pages[index], cells(index), rows)?;
+            let ahead =
+                Ahead::of(if block.end < used.end { head.values } else { head.keys }, &pages[block.end..]);
+            let halves = block.clone().zip(self.block.chunks_mut(PAGE_TOKENS * partial.stride)).enumerate();
+            for (half, (index, rows)) in halves {
+                head.values.load(s, (pages[index], cells(index)), ahead.while_loading(half), rows)?;
             }
             let (start, len) = (block.start * PAGE_TOKENS, block.len() * PAGE_TOKENS);
             let own = |token| within(&visible(token), start, len);
-            self.mix(s, start..start + len, within(&all, start, len), head.group, own, partial);
+            let common = (within(&all, start, len), ahead.while_multiplying());
+            self.mix(s, start..start + len, common, head.group, own, partial);
         }
         Ok(())
     }
@@ -191,30 +219,30 @@ impl<'a> Workspace<'a> {
         &self,
         s: S,
         place: Range<usize>,
-        common: Range<usize>,
+        (common, ahead): (Range<usize>, &[u8]),
         group: usize,
         own: impl Fn(usize) -> Range<usize>,
         partial: &mut Partial<'_>,
     ) {
         let (queries, stride) = (partial.statistics.len(), partial.stride);
-        let mut mix = |query: usize, count: usize, cells: Range<usize>| {
+        let mut mix = |query: usize, count: usize, cells: Range<usize>, ahead: &[u8]| {
             if !cells.is_empty() {
                 let weights = &self.scores[query * SPAN_TOKENS + place.start + cells.start..];
                 let weights = Rows { values: weights, stride: SPAN_TOKENS };
                 let values = Rows { values: &self.block[cells.start * stride..], stride };
                 let mixes = Rows { values: &mut partial.mixes[query * stride..], stride };
-                add_product::<S, true>(s, weights, values, mixes, [count, cells.len(), stride]);
+                add_product::<S, true>(s, weights, values, mixes, [count, cells.len(), stride], ahead);
             }
         };
         // What all tokens see goes in one product, and what lies before and after it token by token: a hidden value
         // must not even be multiplied by zero, since it could be anything.
         let common = if common.is_empty() { 0..0 } else { common };
         for token in 0..if common.start > 0 { queries / group } else { 0 } {
-            mix(token * group, group, own(token).start..common.start);
+            mix(token * group, group, own(token).start..common.start, &[]);
         }
-        mix(0, queries, common.clone());
+        mix(0, queries, common.clone(), ahead);
         for token in 0..if common.end < place.len() { queries / group } else { 0 } {
-            mix(token * group, group, own(token).start.max(common.end)..own(token).end);
+            mix(token * group, group, own(token).start.max(common.end)..own(token).end, &[]);
         }
     }
 }

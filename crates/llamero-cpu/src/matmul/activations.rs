@@ -2,7 +2,7 @@
 
 use llamero_tensor::Result;
 
-use super::input::{Input, Kind, Narrow, Wide, convert_row};
+use super::input::{Input, Kind, Narrow, Pair, Wide, convert_row};
 use super::weights::Weights;
 use crate::arena::Source;
 use crate::ops;
@@ -13,7 +13,7 @@ use crate::simd::Simd;
 /// Evaluates `$body` with `$input` as the type of a block of `$kind`.
 macro_rules! with_input {
     ($kind:expr, |$input:ident| $body:expr) => {
-        with_input!(@among $kind, $input, $body, Float: f32, Narrow: Narrow, Wide: Wide)
+        with_input!(@among $kind, $input, $body, Float: f32, Pair: Pair, Narrow: Narrow, Wide: Wide)
     };
     (@among $kind:expr, $input:ident, $body:expr, $($variant:ident: $type:ty),+) => {
         match $kind {
@@ -25,8 +25,10 @@ macro_rules! with_input {
     };
 }
 
+pub(super) use with_input;
+
 /// In the order of their discriminants.
-const KINDS: [Kind; 3] = [Kind::Float, Kind::Narrow, Kind::Wide];
+const KINDS: [Kind; 4] = [Kind::Float, Kind::Pair, Kind::Narrow, Kind::Wide];
 
 /// The rows of an input, as batches whose tokens share tiles.
 #[derive(Clone, Copy)]
@@ -54,7 +56,7 @@ impl<'a> Activations<'a> {
     ) -> Result<Converted<'a>> {
         let (mut words, batches) = ([0; KINDS.len()], self.x.layout.rows() / self.tokens);
         for weights in matrices {
-            let kind = weights.kernels::<S>()?.input;
+            let kind = weights.kernels(s)?.input;
             words[kind as usize] = batches * self.batch_bytes(kind) / 4;
         }
         let mut parts = memory.floats(words)?;
@@ -73,7 +75,7 @@ impl<'a> Activations<'a> {
             for token in 0..count {
                 let mut row = x.row(x.layout.row_index(batch * tokens + first + token))?;
                 if let Some((epsilon, weight)) = norm {
-                    ops::rms_norm_row(s, row, weight, epsilon, normed);
+                    ops::rms_norm_row(s.base(), row, weight, epsilon, normed);
                     row = normed;
                 }
                 convert_row(s, row, tile, token, count);

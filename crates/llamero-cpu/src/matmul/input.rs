@@ -1,6 +1,7 @@
 //! Activations as the kernels read them: tiles of a few tokens, block by block, each block with all its tokens.
 
 use bytemuck::{Pod, Zeroable};
+use half::bf16;
 
 use crate::simd::{MAX_LANES, Simd};
 
@@ -8,6 +9,7 @@ use crate::simd::{MAX_LANES, Simd};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Float,
+    Pair,
     Narrow,
     Wide,
 }
@@ -33,7 +35,7 @@ pub(super) trait Rounded: Input {
     /// The sums of the codes of two neighbouring groups, as the halves of a word, if the block has `pairs` such pairs.
     fn sums(&self, pair: usize, pairs: usize) -> i32;
 
-    /// What the two half sums of a run of `steps` words must start from to subtract `centre` from each weight code.
+    /// What the sums of a run of `steps` words must start from to subtract `centre` from each weight code.
     fn bias<S: Simd>(&self, s: S, first_word: usize, steps: usize, centre: i16) -> S::I;
 }
 
@@ -48,6 +50,22 @@ impl Input for f32 {
     }
 }
 
+/// Two values, rounded to `bf16`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Pair(pub i32);
+
+impl Input for Pair {
+    const KIND: Kind = Kind::Pair;
+    const LEN: usize = 2;
+    const TILE: usize = 6;
+
+    #[inline(always)]
+    fn convert<S: Simd>(&mut self, _: S, values: &[f32]) {
+        self.0 = bytemuck::cast([bf16::from_f32(values[0]), bf16::from_f32(values[1])]);
+    }
+}
+
 /// 32 values, for weights with blocks of 32.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -55,8 +73,8 @@ pub(super) struct Narrow {
     codes: [i32; 8],
     scale: f32,
     sums: i32,
-    /// For a run of 32, with centres of 8 and 16.
-    biases: [i32; 2],
+    /// For a run of 32, with centres of 8, 16 and 128.
+    biases: [i32; 3],
 }
 
 impl Input for Narrow {
@@ -70,7 +88,7 @@ impl Input for Narrow {
         let (first, second) = (half_sums(&self.codes[..4]), half_sums(&self.codes[4..]));
         let halves = [first[0] + second[0], first[1] + second[1]];
         self.sums = bytemuck::cast([first[0] + first[1], second[0] + second[1]]);
-        self.biases = [bias(halves, 8), bias(halves, 16)];
+        self.biases = [bias::<S>(halves, 8), bias::<S>(halves, 16), bias::<S>(halves, 128)];
     }
 }
 
@@ -92,7 +110,7 @@ impl Rounded for Narrow {
 
     #[inline(always)]
     fn bias<S: Simd>(&self, s: S, _: usize, _: usize, centre: i16) -> S::I {
-        s.splat_word(self.biases[usize::from(centre == 16)])
+        s.splat_word(self.biases[usize::from(centre > 8) + usize::from(centre > 16)])
     }
 }
 
@@ -123,7 +141,7 @@ impl Input for Wide {
             let halves = half_sums(codes);
             short_sums[run] = halves[0] + halves[1];
             sums[run / 2] += short_sums[run];
-            self.biases[run] = bias(halves, 32);
+            self.biases[run] = bias::<S>(halves, 32);
         }
         (self.sums, self.short_sums) = (bytemuck::cast(sums), bytemuck::cast(short_sums));
     }
@@ -146,9 +164,14 @@ impl Rounded for Wide {
     }
 
     #[inline(always)]
-    fn bias<S: Simd>(&self, s: S, first_word: usize, steps: usize, _: i16) -> S::I {
-        let first = s.splat_word(self.biases[first_word / 4]);
-        if steps == 4 { first } else { s.add_halves(first, s.splat_word(self.biases[first_word / 4 + 1])) }
+    fn bias<S: Simd>(&self, s: S, first_word: usize, steps: usize, centre: i16) -> S::I {
+        let mut bias = s.splat_word(self.biases[first_word / 4]);
+        if steps > 4 {
+            let next = s.splat_word(self.biases[first_word / 4 + 1]);
+            bias = if S::DOT.sums_words() { s.add_words(bias, next) } else { s.add_halves(bias, next) };
+        }
+        // Only words can hold the bias of a larger centre.
+        if centre > 32 { s.shift(bias, (centre / 32).ilog2() as i32) } else { bias }
     }
 }
 
@@ -200,6 +223,9 @@ fn half_sums(words: &[i32]) -> [i16; 2] {
 }
 
 #[inline(always)]
-fn bias(halves: [i16; 2], centre: i16) -> i32 {
+fn bias<S: Simd>(halves: [i16; 2], centre: i16) -> i32 {
+    if S::DOT.sums_words() {
+        return i32::from(halves[0] + halves[1]) * -i32::from(centre);
+    }
     bytemuck::cast([halves[0].wrapping_mul(-centre), halves[1].wrapping_mul(-centre)])
 }

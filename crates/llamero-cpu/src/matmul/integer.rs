@@ -1,8 +1,9 @@
 //! The one kernel behind the quantized types.
 //!
-//! A block is a few runs. A run's products add up in 16-bit halves, four values of each row to a step, and only then
-//! widen, by one multiply with the run's scale. Without VNNI that is the cheapest exact dot product there is: two
-//! instructions for 32 products at 256 bits.
+//! A block is a few runs. A run's products add up four values of each row to a step, and only then meet the run's
+//! scale. Without VNNI they add up in 16-bit halves, which that one multiply also widens: the cheapest exact dot
+//! product there is, at two instructions for 32 products at 256 bits.
+#![expect(clippy::needless_range_loop, reason = "the indices name registers")]
 
 use std::marker::PhantomData;
 
@@ -10,7 +11,7 @@ use super::Kernel;
 use super::input::{Input, Rounded};
 use super::shape::Shape;
 use super::tile::{Blocks, Tile};
-use crate::simd::{Simd, unroll};
+use crate::simd::{Dot, Simd, unroll};
 
 /// 1 in both halves of a word.
 pub(super) const ONES: i32 = 0x0001_0001;
@@ -47,7 +48,7 @@ pub(super) trait Format {
     }
 }
 
-type InputOf<F> = <<F as Format>::Shape as Shape>::Input;
+pub(super) type InputOf<F> = <<F as Format>::Shape as Shape>::Input;
 
 /// The word at byte `offset` of each row's block.
 #[inline(always)]
@@ -126,7 +127,7 @@ fn add_block<S: Simd, F: Format, const UNPACKED: bool, const V: usize, const T: 
     }
 }
 
-/// What the half sums of a run start from.
+/// What the sums of a run start from.
 #[inline(always)]
 fn bias<S: Simd, H: Shape>(s: S, input: &H::Input, run: usize) -> S::I {
     match H::centre(run) {
@@ -143,36 +144,85 @@ fn add_run<S: Simd, F: Format, const V: usize, const T: usize>(
     products: &mut [[S::I; V]; T],
     before_step: impl Fn(usize),
 ) {
-    if const { F::Shape::EAGER } {
+    if const { F::Shape::EAGER && !S::DOT.sums_words() } {
         return add_eager_run::<S, F, V, T>(s, blocks, run, products);
     }
-    let Blocks { weights: panels, inputs, .. } = *blocks;
-    let mut halves = [[s.splat_word(0); V]; T];
+    let mut sums = [[s.splat_word(0); V]; T];
     for t in 0..T {
-        halves[t] = [bias::<S, F::Shape>(s, &inputs[t], run); V];
+        sums[t] = [bias::<S, F::Shape>(s, &blocks.inputs[t], run); V];
     }
-    unroll!(S, step < F::Shape::STEPS, {
-        before_step(step);
-        let mut codes = [s.splat_word(0); V];
-        for v in 0..V {
-            codes[v] = F::codes(s, panels[v], run, step);
-        }
-        for t in 0..T {
-            let values = s.splat_word(inputs[t].word(F::Shape::first_word(run) + step));
-            for v in 0..V {
-                halves[t][v] = s.dot_bytes(halves[t][v], codes[v], values);
-            }
-        }
-    });
+    if const { matches!(S::DOT, Dot::Squares) && T.is_multiple_of(2) } {
+        add_squares::<S, F, V, T>(s, blocks, run, &mut sums, before_step);
+    } else {
+        unroll!(S, step < F::Shape::STEPS, {
+            before_step(step);
+            add_step::<S, F, V, T>(s, blocks, run, step, &mut sums);
+        });
+    }
     for v in 0..V {
-        let scale = F::scale(s, panels[v], run);
+        let scale = if F::Shape::SCALED { F::scale(s, blocks.weights[v], run) } else { s.splat_word(ONES) };
         for t in 0..T {
-            products[t][v] = s.add_words(products[t][v], s.dot_halves(halves[t][v], scale));
+            products[t][v] = s.add_words(products[t][v], s.scale_sums(sums[t][v], scale));
         }
     }
 }
 
-/// [`add_run`] for codes of seven bits.
+#[inline(always)]
+fn add_step<S: Simd, F: Format, const V: usize, const T: usize>(
+    s: S,
+    blocks: &Blocks<'_, InputOf<F>, V>,
+    run: usize,
+    step: usize,
+    sums: &mut [[S::I; V]; T],
+) {
+    let mut codes = [s.splat_word(0); V];
+    for v in 0..V {
+        codes[v] = F::codes(s, blocks.weights[v], run, step);
+    }
+    for t in 0..T {
+        let values = s.splat_word(blocks.inputs[t].word(F::Shape::first_word(run) + step));
+        for v in 0..V {
+            sums[t][v] = s.dot_bytes(sums[t][v], codes[v], values);
+        }
+    }
+}
+
+/// The steps of a run, two steps and two tokens at a time.
+#[inline(always)]
+fn add_squares<S: Simd, F: Format, const V: usize, const T: usize>(
+    s: S,
+    blocks: &Blocks<'_, InputOf<F>, V>,
+    run: usize,
+    sums: &mut [[S::I; V]; T],
+    before_step: impl Fn(usize),
+) {
+    weave(s, sums);
+    unroll!(S, pair < F::Shape::STEPS / 2, {
+        let (step, first) = (2 * pair, F::Shape::first_word(run) + 2 * pair);
+        before_step(step);
+        before_step(step + 1);
+        for v in 0..V {
+            let codes =
+                [F::codes(s, blocks.weights[v], run, step), F::codes(s, blocks.weights[v], run, step + 1)];
+            for ([a, b], [x, y]) in sums.as_chunks_mut().0.iter_mut().zip(blocks.inputs.as_chunks().0) {
+                let tokens = [[x.word(first), x.word(first + 1)], [y.word(first), y.word(first + 1)]];
+                [a[v], b[v]] = s.dot_square([a[v], b[v]], codes, tokens);
+            }
+        }
+    });
+    weave(s, sums);
+}
+
+#[inline(always)]
+fn weave<S: Simd, const V: usize>(s: S, sums: &mut [[S::I; V]]) {
+    for [a, b] in sums.as_chunks_mut().0 {
+        for v in 0..V {
+            [a[v], b[v]] = s.weave([a[v], b[v]]);
+        }
+    }
+}
+
+/// [`add_run`] in halves, for codes of seven bits.
 #[inline(always)]
 fn add_eager_run<S: Simd, F: Format, const V: usize, const T: usize>(
     s: S,
@@ -223,7 +273,7 @@ fn add_both_parts<S: Simd, F: Format, const V: usize>(
     for v in 0..V {
         for part in 0..2 {
             let scale = F::scale(s, panels[v], runs[part]);
-            products[v] = s.add_words(products[v], s.dot_halves(halves[v][part], scale));
+            products[v] = s.add_words(products[v], s.scale_sums(halves[v][part], scale));
         }
     }
 }

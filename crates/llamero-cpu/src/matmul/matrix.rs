@@ -5,11 +5,12 @@ use std::sync::{Arc, LazyLock, Once, OnceLock};
 
 use llamero_tensor::backend::{Bindings, Layout, Operand, Region, try_vec};
 use llamero_tensor::{Buffer, BufferType, Error, ErrorKind, Result, SharedBytes};
+use memmap2::MmapMut;
 
 use super::{fields, pack_strip, strip_rows};
 use crate::Isa;
-use crate::arena::OnceParts;
 use crate::pool::Pool;
+use crate::scratch;
 use crate::simd::Simd;
 
 /// Source pages are released this often while packing, so that no matrix is in memory twice.
@@ -20,15 +21,15 @@ const FEW_ROWS: usize = 4;
 
 static PACKED: LazyLock<Arc<dyn BufferType>> = LazyLock::new(|| Arc::new(Packed));
 
-/// An immutable matrix, or one for each expert: its planes. A plane from a mapped file is packed when it is first
-/// multiplied, so that a table which is only looked up in stays on disk, and so does an expert that is never chosen.
+/// An immutable matrix, or one for each expert: its planes. One from a mapped file is packed when it is first
+/// multiplied, so that a table which is only looked up in stays on disk.
 pub(crate) struct Matrix {
     layout: Layout,
     isa: Isa,
     lanes: usize,
     file: Option<SharedBytes>,
     /// The strips of each plane. `None` inside means that there was no memory for them.
-    packed: OnceLock<Option<OnceParts>>,
+    packed: OnceLock<Option<MmapMut>>,
 }
 
 impl Matrix {
@@ -45,11 +46,7 @@ impl Matrix {
     ) -> Result<Buffer> {
         let (file, packed) = match bytes.is_mapped() {
             true => (Some(bytes), OnceLock::new()),
-            false => {
-                let packed = reserve::<S>(layout)?;
-                pack(s, layout, &bytes, &packed, pool, layout.shape[2], |plane| plane)?;
-                (None, OnceLock::from(Some(packed)))
-            }
+            false => (None, OnceLock::from(Some(pack(s, layout, &bytes, pool)?))),
         };
         let matrix = Self { layout: *layout, isa, lanes: S::LANES, file, packed };
         Ok(Buffer::from_memory(PACKED.clone(), Box::new(matrix), layout.byte_len(), false))
@@ -74,30 +71,21 @@ impl Matrix {
         &self.layout
     }
 
-    /// Packs those of the `count` planes that `plane` names which are not packed yet.
-    pub(super) fn make_resident<S: Simd>(
-        &self,
-        s: S,
-        pool: &mut Pool,
-        count: usize,
-        plane: impl Fn(usize) -> usize + Sync,
-    ) -> Result<()> {
+    /// Packs the matrix, unless that has been tried.
+    pub(super) fn make_resident<S: Simd>(&self, s: S, pool: &mut Pool) {
         static WARNING: Once = Once::new();
         let warn = |error: &Error| {
             WARNING.call_once(|| tracing::warn!("{error}; some weights will be read from their file, slowly"))
         };
-        match (&self.file, self.packed.get_or_init(|| reserve::<S>(&self.layout).inspect_err(warn).ok())) {
-            (Some(file), Some(packed)) => pack(s, &self.layout, file, packed, pool, count, plane),
-            _ => Ok(()),
-        }
+        self.packed.get_or_init(|| pack(s, &self.layout, self.file.as_ref()?, pool).inspect_err(warn).ok());
     }
 
     /// The strips of a plane, or else the whole matrix as it is stored.
     pub(super) fn strips(&self, plane: usize) -> Result<&[u8], &[u8]> {
-        self.packed
-            .get()
-            .and_then(|packed| packed.as_ref()?.get(plane))
-            .ok_or_else(|| self.file.as_deref().unwrap_or_default())
+        match self.packed.get() {
+            Some(Some(packed)) => Ok(&packed[plane * (packed.len() / self.layout.shape[2])..]),
+            _ => Err(self.file.as_deref().unwrap_or_default()),
+        }
     }
 
     /// Copies out a row as it was stored.
@@ -114,49 +102,24 @@ impl Matrix {
     }
 }
 
-fn reserve<S: Simd>(layout: &Layout) -> Result<OnceParts> {
-    OnceParts::new(layout.shape[2], layout.shape[1].next_multiple_of(strip_rows::<S>()) * layout.row_bytes())
-}
-
-/// See [`Matrix::make_resident`].
-fn pack<S: Simd>(
-    _: S,
-    layout: &Layout,
-    stored: &SharedBytes,
-    packed: &OnceParts,
-    pool: &mut Pool,
-    count: usize,
-    plane: impl Fn(usize) -> usize + Sync,
-) -> Result<()> {
-    if (0..count).all(|index| packed.get(plane(index)).is_some()) {
-        return Ok(());
-    }
-    let (strip_bytes, plane_bytes) = (strip_rows::<S>() * layout.row_bytes(), layout.strides[2]);
-    let pack_from = |plane: usize, first: usize, strips: &mut [u8]| {
-        let start = plane * plane_bytes;
-        if let Some(part) = stored.slice(start + first..start + plane_bytes.min(first + strips.len())) {
-            for (rows, strip) in part.chunks(strip_bytes).zip(strips.chunks_mut(strip_bytes)) {
-                pack_strip::<S>(layout.dtype, rows.chunks(layout.row_bytes()), strip);
-            }
-            part.release();
+fn pack<S: Simd>(s: S, layout: &Layout, stored: &SharedBytes, pool: &mut Pool) -> Result<MmapMut> {
+    let (rows, [_, plane_rows, planes, _]) = (strip_rows::<S>(), layout.shape);
+    let (strip_bytes, plane_strips) = (rows * layout.row_bytes(), plane_rows.div_ceil(rows));
+    let start_of = |strip: usize| layout.row_offset([strip % plane_strips * rows, strip / plane_strips, 0]);
+    let mut packed = scratch::allocate((planes * plane_strips).saturating_mul(strip_bytes))?;
+    let task_strips = RELEASE_BYTES.min(packed.len() / pool.threads()).max(1).div_ceil(strip_bytes);
+    pool.run_on_chunks(&mut packed, task_strips * strip_bytes, |task, strips, _| {
+        let (first, mut end) = (task * task_strips, 0);
+        for (index, strip) in (first..).zip(strips.chunks_mut(strip_bytes)) {
+            end = start_of(index) + rows.min(plane_rows - index % plane_strips * rows) * layout.row_bytes();
+            pack_strip(s, layout.dtype, stored[start_of(index)..end].chunks(layout.row_bytes()), strip);
         }
+        stored.slice(start_of(first)..end).inspect(SharedBytes::release);
         Ok(())
-    };
-    if count > 1 && plane_bytes <= RELEASE_BYTES {
-        pool.run(count, |index, _| packed.fill(plane(index), |strips| pack_from(plane(index), 0, strips)))?;
-    } else {
-        let task_bytes = RELEASE_BYTES.min(plane_bytes / pool.threads()).max(1).next_multiple_of(strip_bytes);
-        for plane in (0..count).map(plane) {
-            packed.fill(plane, |strips| {
-                pool.run_on_chunks(strips, task_bytes, |task, strips, _| {
-                    pack_from(plane, task * task_bytes, strips)
-                })
-            })?;
-        }
-    }
+    })?;
     // Reading one part maps the pages around it again.
     stored.release();
-    Ok(())
+    Ok(packed)
 }
 
 /// The buffer type of a [`Matrix`]. It can be read, but neither allocated nor written.

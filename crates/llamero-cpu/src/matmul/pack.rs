@@ -5,6 +5,11 @@
 
 use std::ops::Range;
 
+use crate::simd::{MAX_LANES, Simd, unroll};
+
+/// A stretch of words with this many bytes or more is worth transposing in registers.
+const TRANSPOSED_BYTES: usize = 16;
+
 /// How a block divides into fields.
 pub(super) struct Fields {
     /// The bytes of a stored block in the order that they are packed, each stretch with the size of its fields:
@@ -27,26 +32,42 @@ impl Fields {
 
     /// Fills `panels` from `rows`. Rows that are missing at the end of a matrix are zero.
     #[inline(always)]
-    pub fn pack<'a>(
+    pub fn pack<'a, S: Simd>(
         &self,
-        lanes: usize,
+        s: S,
         mut rows: impl Iterator<Item = &'a [u8]>,
         panels: std::slice::ChunksMut<'_, u8>,
     ) {
-        let block = self.block_bytes;
+        let (block, lanes) = (self.block_bytes, S::LANES);
         for panel in panels {
-            let mut sources = [&[][..]; crate::simd::MAX_LANES];
+            let mut sources = [&[][..]; MAX_LANES];
             let count = sources[..lanes].iter_mut().zip(&mut rows).map(|(source, row)| *source = row).count();
             if count < lanes {
                 panel.fill(0);
             }
             // A few cache lines of each row at a time, so that the scattered writes stay in the first-level cache.
-            let stretch = 512 / block * block;
-            for (index, part) in panel.chunks_mut(stretch * lanes).enumerate() {
+            let step = 512 / block * block;
+            for (first, part) in (0..).step_by(step).zip(panel.chunks_mut(step * lanes)) {
+                let mut start = 0;
+                for stretch @ (bytes, _) in self.stretches {
+                    if is_transposed(stretch) {
+                        transpose_words(
+                            s,
+                            &sources,
+                            first + bytes.start..first + bytes.end,
+                            block,
+                            &mut part[start..],
+                        );
+                    }
+                    start += bytes.len() * lanes;
+                }
                 for (lane, source) in sources[..count.min(lanes)].iter().enumerate() {
-                    let blocks = source[index * stretch..].chunks_exact(block);
-                    for (stored, packed) in blocks.zip(part.chunks_exact_mut(block * lanes)) {
-                        self.for_each(lanes, lane, |from, to| packed[to].copy_from_slice(&stored[from]));
+                    for (stored, packed) in
+                        source[first..].chunks_exact(block).zip(part.chunks_exact_mut(block * lanes))
+                    {
+                        self.for_each::<false>(lanes, lane, |from, to| {
+                            packed[to].copy_from_slice(&stored[from])
+                        });
                         if let Some(offset) = self.bit_plane {
                             permute_word(&mut packed[offset * lanes + 4 * lane..], |bit| {
                                 bit % 4 * 8 + bit / 4
@@ -62,20 +83,27 @@ impl Fields {
     pub fn unpack_row(&self, lanes: usize, panel: &[u8], lane: usize, row: &mut [u8]) {
         let block = self.block_bytes;
         for (stored, packed) in row.chunks_exact_mut(block).zip(panel.chunks_exact(block * lanes)) {
-            self.for_each(lanes, lane, |to, from| stored[to].copy_from_slice(&packed[from]));
+            self.for_each::<true>(lanes, lane, |to, from| stored[to].copy_from_slice(&packed[from]));
             if let Some(offset) = self.bit_plane {
                 permute_word(&mut stored[offset..], |bit| bit % 8 * 4 + bit / 8);
             }
         }
     }
 
-    /// Calls `visit` with the bytes of each field in a stored block, and in a panel's block.
+    /// Calls `visit` with the bytes of each field in a stored block, and in a panel's block. Unless `ALL`, it
+    /// leaves out those that are transposed.
     #[inline(always)]
-    fn for_each(&self, lanes: usize, lane: usize, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
+    fn for_each<const ALL: bool>(
+        &self,
+        lanes: usize,
+        lane: usize,
+        mut visit: impl FnMut(Range<usize>, Range<usize>),
+    ) {
         let mut start = 0;
-        for (bytes, size) in self.stretches {
+        for stretch @ (bytes, size) in self.stretches {
             // Every copy has a constant size, even where the fields are not constants.
             match size {
+                _ if !ALL && is_transposed(stretch) => {}
                 1 => each_field::<1>(bytes, start, lanes, lane, &mut visit),
                 2 => each_field::<2>(bytes, start, lanes, lane, &mut visit),
                 _ => each_field::<4>(bytes, start, lanes, lane, &mut visit),
@@ -83,6 +111,55 @@ impl Fields {
             start += bytes.len() * lanes;
         }
     }
+}
+
+#[inline(always)]
+fn is_transposed((bytes, size): &(Range<usize>, usize)) -> bool {
+    *size == 4 && bytes.len() >= TRANSPOSED_BYTES
+}
+
+/// Packs the words at `bytes` of `rows` to the start of `packed`, and so on for as many blocks as that holds.
+fn transpose_words<S: Simd>(
+    s: S,
+    rows: &[&[u8]; MAX_LANES],
+    bytes: Range<usize>,
+    block: usize,
+    packed: &mut [u8],
+) {
+    s.vectorize(
+        #[inline(always)]
+        || {
+            let width = 4 * S::LANES;
+            for (first, packed) in (bytes.start..).step_by(block).zip(packed.chunks_mut(block * S::LANES)) {
+                let squares = packed[..bytes.len() * S::LANES].chunks_mut(width * S::LANES);
+                for (at, words) in (first..).step_by(width).zip(squares) {
+                    let mut square = [s.splat(0.0); MAX_LANES];
+                    unroll!(S, lane < S::LANES, {
+                        // The next panel's rows follow these.
+                        s.prefetch(rows[lane], S::LANES * rows[0].len() + at);
+                        square[lane] = s.float_of_bits(match rows[lane].get(at..at + width) {
+                            Some(words) => s.load_words(words),
+                            None => s.load_words(&padded(rows[lane], at)),
+                        });
+                    });
+                    s.transpose(&mut square);
+                    unroll!(S, word < S::LANES, {
+                        if let Some(words) = words.get_mut(word * width..(word + 1) * width) {
+                            s.store_words(s.bits(square[word]), words);
+                        }
+                    });
+                }
+            }
+        },
+    );
+}
+
+/// What is left of `row` from `at` on, which is less than a vector, and then zeros.
+#[cold]
+fn padded(row: &[u8], at: usize) -> [u8; 4 * MAX_LANES] {
+    let (mut bytes, rest) = ([0; 4 * MAX_LANES], row.get(at..).unwrap_or_default());
+    bytes[..rest.len()].copy_from_slice(rest);
+    bytes
 }
 
 /// [`Fields::for_each`] for one stretch, which is packed from `start` on.

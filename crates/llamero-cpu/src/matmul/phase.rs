@@ -12,8 +12,12 @@ use crate::pool::Pool;
 use crate::program::Workers;
 use crate::simd::Simd;
 
-/// Tokens in one task, which bounds its scratch memory. It is a multiple of every tile, and a batch of 512 fits.
-const TASK_TOKENS: usize = 516;
+/// The tokens of a task come in multiples of this, which every tile divides. Fewer would not pay for unpacking.
+const TASK_STEP: usize = 48;
+/// The most tokens in one task, which bounds its scratch memory. A batch of 512 fits.
+const TASK_TOKENS: usize = 528;
+/// Tokens are cut until each thread has this many tasks, so that all finish together.
+const TASKS_PER_THREAD: usize = 8;
 
 pub(crate) struct Phase {
     /// The epsilon of a norm that is applied to the input first, and whether a weight follows the input.
@@ -52,7 +56,7 @@ impl Phase {
         let Workers { pool, shared, .. } = workers;
         for weights in &self.matrices {
             if let Some(matrix) = weights.matrix()? {
-                matrix.make_resident(s, pool, weights.layout.shape[2], |plane| plane)?;
+                matrix.make_resident(s.base(), pool);
             }
         }
         let norm = match self.norm {
@@ -75,7 +79,13 @@ impl Phase {
         let addend = matches!(self.finish, Some(Finish::Add(_)))
             .then(|| frame.input(frame.input_count() - 1))
             .transpose()?;
-        let grid = Grid { columns: strip_rows::<S>(), rows: TASK_TOKENS, batch_rows: self.tokens };
+        let outputs = if self.finish.is_some() { &self.matrices[..1] } else { &self.matrices };
+        let strips = outputs.iter().map(|weights| weights.layout.shape[1].div_ceil(strip_rows::<S>())).sum();
+        let grid = Grid {
+            columns: strip_rows::<S>(),
+            rows: task_tokens(self.tokens, strips, pool.threads()),
+            batch_rows: self.tokens,
+        };
         let ([.., b2, b3], [.., n2, n3]) = (frame.input(0)?.layout.shape, self.matrices[0].layout.shape);
 
         frame.fill_grid(pool, grid, |frame, cell, scratch| {
@@ -85,8 +95,8 @@ impl Phase {
             let (unpacked, packed) = (bytemuck::cast_slice_mut(unpacked), bytemuck::cast_slice_mut(packed));
             let plane = [cell.batch % b2 / (b2 / n2), cell.batch / b2 / (b3 / n3)];
             let mut product = |weights: &Weights, products: &mut [f32]| {
-                let kernels = weights.kernels::<S>()?;
-                let strip = weights.strip::<S>(frame, plane, cell.columns.clone(), packed)?;
+                let kernels = weights.kernels(s)?;
+                let strip = weights.strip(s.base(), frame, plane, cell.columns.clone(), packed)?;
                 let inputs = converted.tiles(kernels.input, cell.batch, cell.rows.start);
                 let inputs = &inputs[..cell.rows.len() * converted.token_bytes(kernels.input)];
                 (kernels.multiply)(s, strip, inputs, products, unpacked);
@@ -101,7 +111,9 @@ impl Phase {
             cell.for_each_row(|index, output| {
                 let Some((products, up)) = strips.next() else { return Ok(()) };
                 match (self.finish, addend) {
-                    (Some(Finish::Gate(activation)), _) => ops::gate(s, activation, products, up, output),
+                    (Some(Finish::Gate(activation)), _) => {
+                        ops::gate(s.base(), activation, products, up, output)
+                    }
                     (_, Some(addend)) => {
                         let addend = &addend.row::<f32>(index)?[columns.clone()];
                         output.iter_mut().zip(products).zip(addend).for_each(|((sum, a), b)| *sum = a + b);
@@ -111,5 +123,23 @@ impl Phase {
                 Ok(())
             })
         })
+    }
+}
+
+fn task_tokens(tokens: usize, strips: usize, threads: usize) -> usize {
+    let parts = (TASKS_PER_THREAD * threads).div_ceil(strips.max(1));
+    tokens.div_ceil(parts).next_multiple_of(TASK_STEP).clamp(TASK_STEP, TASK_TOKENS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_has_tasks_for_64_threads_even_in_a_small_matrix() {
+        for strips in [9, 32, 256] {
+            assert!(512usize.div_ceil(task_tokens(512, strips, 64)) * strips >= 64, "{strips} strips");
+        }
+        assert_eq!(task_tokens(512, 32, 2), TASK_TOKENS, "two threads unpack each strip once");
     }
 }

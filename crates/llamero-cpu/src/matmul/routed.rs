@@ -60,7 +60,7 @@ impl Routed {
         routes.sort(choices, self.experts[0].layout.shape[2], ROUTE_ROWS)?;
         for weights in &self.experts {
             if let Some(matrix) = weights.matrix()? {
-                matrix.make_resident(s, pool, routes.count(), |route| routes.expert(route))?;
+                matrix.make_resident(s.base(), pool);
             }
         }
         let converted = &Activations { x, tokens: 1, norm: None }.convert(s, &self.experts, pool, shared)?;
@@ -88,7 +88,7 @@ impl Job<'_> {
     ) -> Result<()> {
         // Without a gate these are the same.
         let (first, last) = (&self.experts[0], &self.experts[self.experts.len() - 1]);
-        let (rows, kernels) = (patch.rows(), [first.kernels::<S>()?, last.kernels::<S>()?]);
+        let (rows, kernels) = (patch.rows(), [first.kernels(s)?, last.kernels(s)?]);
         let kinds = kernels.each_ref().map(|kernels| kernels.input);
         let (len, tile_words) = (
             rows.len() * strip_rows::<S>(),
@@ -111,7 +111,7 @@ impl Job<'_> {
             let columns = start..patch.columns().end.min(start + strip_rows::<S>());
             let operands = [(tiles, &mut *products), (other_tiles, &mut *up)];
             for ((weights, kernels), (tiles, products)) in self.experts.iter().zip(&kernels).zip(operands) {
-                let strip = weights.strip::<S>(frame, [patch.expert, 0], columns.clone(), packed)?;
+                let strip = weights.strip(s.base(), frame, [patch.expert, 0], columns.clone(), packed)?;
                 (kernels.multiply)(s, strip, tiles, products, unpacked);
             }
             for (row, (products, up)) in
@@ -119,7 +119,7 @@ impl Job<'_> {
             {
                 let output = patch.values(row, columns.clone())?;
                 match self.gate {
-                    Some(activation) => ops::gate(s, activation, products, up, output),
+                    Some(activation) => ops::gate(s.base(), activation, products, up, output),
                     None => output.copy_from_slice(&products[..output.len()]),
                 }
             }

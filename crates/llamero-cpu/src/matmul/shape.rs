@@ -3,18 +3,21 @@
 use std::marker::PhantomData;
 
 use super::input::{Input, Narrow, Rounded, Wide};
+use crate::simd::{Dot, Simd};
 
 /// How a block divides into runs, and what is subtracted from the codes of each.
 pub(super) trait Shape {
     type Input: Rounded;
-    /// Steps in a run. Unless the shape is `EAGER`, `STEPS * 2 * 127 * |code - centre|` must fit in an `i16`.
+    /// Steps in a run. Where sums are halves, and unless the shape is `EAGER`, `STEPS * 2 * 127 * |code - centre|` must fit in an `i16`.
     const STEPS: usize;
     /// Neighbouring runs that meet the same inputs, each with a part of the weights.
     const PARTS: usize = 1;
     const RUNS: usize = Self::Input::LEN / 4 / Self::STEPS * Self::PARTS;
     /// Pairs of groups that have a `min`.
     const MIN_PAIRS: usize = 0;
-    /// Whether every step widens, because two would overflow.
+    /// Whether a run can have a scale other than one.
+    const SCALED: bool = Self::Input::LEN > 32 || Self::PARTS > 1;
+    /// Whether every step widens, because two would overflow a half.
     const EAGER: bool = false;
     /// Whether the kernel for unpacked weights loops over its runs, which makes it a fraction of the size.
     const LOOPS: bool = false;
@@ -87,5 +90,19 @@ impl<I: Rounded, const CENTRE: i16> Shape for Nibbles<I, CENTRE> {
     #[inline(always)]
     fn centre(run: usize) -> i16 {
         [0, CENTRE][run % 2]
+    }
+}
+
+/// The same groups where sums are words, so that a weight is one code.
+pub(super) struct Bytes<I, S>(PhantomData<(I, S)>);
+
+impl<I: Rounded, S: Simd> Shape for Bytes<I, S> {
+    type Input = I;
+    const STEPS: usize = 8;
+    const LOOPS: bool = Self::RUNS > 1;
+
+    #[inline(always)]
+    fn centre(_: usize) -> i16 {
+        if S::DOT == Dot::Unsigned { 128 } else { 0 }
     }
 }

@@ -7,8 +7,9 @@
 //! weights. So there are three routes, which differ in how many tokens they multiply directly.
 
 use super::input::Input;
+use super::tile::Upcoming;
 use super::{Kernel, PANELS, Tile, Unpack, strip_rows};
-use crate::simd::Simd;
+use crate::simd::{Dot, Simd};
 
 /// How much is unpacked at a time. It leaves a 32 KB cache some space for inputs and sums.
 const STRETCH_BYTES: usize = 24 << 10;
@@ -124,13 +125,18 @@ fn multiply_unpacked<S: Simd, U: Unpack, const WHOLE: bool>(
     let (rows, tile_tokens) = (strip_rows::<S>(), InputOf::<U>::TILE);
     let blocks = strip.len() / (rows * U::STORED_BYTES);
     let stretch = (STRETCH_BYTES / (rows * U::Unpacked::BYTES)).max(1);
+    let tiles = products.len().div_ceil(tile_tokens * rows);
     for first in (0..blocks).step_by(stretch) {
         let count = stretch.min(blocks - first);
         let weights = &mut scratch[..count * rows * U::Unpacked::BYTES];
-        unpack::<S, U>(s, strip, first, weights);
+        let mut upcoming =
+            Upcoming::new(strip, S::LANES * U::STORED_BYTES, first + count, stretch, tiles + 1);
+        upcoming.ask(s);
+        unpack::<S::Base, U>(s.base(), strip, first, weights);
         for (all, products) in
             inputs.chunks(tile_tokens * blocks).zip(products.chunks_mut(tile_tokens * rows))
         {
+            upcoming.ask(s);
             let tokens = products.len() / rows;
             let (inputs, next_inputs) = (&all[first * tokens..][..count * tokens], size_of_val(all));
             let tile = Tile { weights, first_panel: 0, inputs, tokens, first_token: 0, next_inputs };
@@ -143,23 +149,17 @@ fn multiply_unpacked<S: Simd, U: Unpack, const WHOLE: bool>(
     }
 }
 
-/// Fills `unpacked` from block `first` of `strip` on, and asks for as many blocks again.
+/// Fills `unpacked` from block `first` of `strip` on.
 #[inline(always)]
 fn unpack<S: Simd, U: Unpack>(s: S, strip: &[u8], first: usize, unpacked: &mut [u8]) {
     let (stored_bytes, unpacked_bytes) = (S::LANES * U::STORED_BYTES, S::LANES * U::Unpacked::BYTES);
-    let (panel_bytes, distance) =
-        (strip.len() / PANELS, unpacked.len() / (PANELS * unpacked_bytes) * stored_bytes);
-    // After a panel comes the same panel of the next strip.
-    let skip = if first * stored_bytes + distance < panel_bytes { 0 } else { (PANELS - 1) * panel_bytes };
+    let panel_bytes = strip.len() / PANELS;
     s.vectorize(
         #[inline(always)]
         || {
             for (index, panel) in strip.chunks(panel_bytes).enumerate() {
                 let stored = panel[first * stored_bytes..].chunks_exact(stored_bytes);
                 for (block, unpacked) in stored.zip(unpacked.chunks_exact_mut(PANELS * unpacked_bytes)) {
-                    for line in 0..stored_bytes.div_ceil(64) {
-                        s.prefetch(block, distance + skip + 64 * line);
-                    }
                     U::unpack(s, block, &mut unpacked[index * unpacked_bytes..][..unpacked_bytes]);
                 }
             }
@@ -184,6 +184,8 @@ fn add_any_tile<S: Simd, K: Kernel>(s: S, tile: Tile<'_, K::Input>, products: &m
             3 => add_strip::<S, K, true, 3>(s, tile, products),
             _ => add_strip::<S, K, true, 4>(s, tile, products),
         }
+    } else if const { matches!(S::DOT, Dot::Squares) } && tile.tokens == 4 {
+        add_tile::<S, K, true, PANELS, 4>(s, tile, products);
     } else {
         for (first_token, products) in products.chunks_mut(strip_rows::<S>()).enumerate() {
             add_tile::<S, K, true, PANELS, 1>(s, Tile { first_token, ..tile }, products);

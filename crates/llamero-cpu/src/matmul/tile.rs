@@ -1,11 +1,14 @@
 //! The operands of an innermost loop, and how it walks and prefetches them.
 
+use std::iter::StepBy;
+use std::ops::Range;
+
 use super::PANELS;
 use super::input::Input;
 use crate::simd::Simd;
 
 /// How far ahead in each panel to ask for weights. Four panels together then cover memory's latency.
-const PREFETCH_BYTES: usize = 512;
+const PREFETCH_BYTES: usize = 1536;
 
 /// Some panels of a strip and some tokens, over the same blocks.
 #[derive(Clone, Copy)]
@@ -91,6 +94,33 @@ impl<I: Input, const V: usize> Blocks<'_, I, V> {
         let bytes = size_of_val(self.inputs).div_ceil(parts);
         for line in 0..bytes.div_ceil(64) {
             s.prefetch(self.inputs, self.ahead + index * bytes + 64 * line);
+        }
+    }
+}
+
+/// The stored weights that are unpacked next. They are asked for in parts, between the tiles that keep the processor
+/// busy meanwhile: all at once would stall it for as long as reading them does.
+pub(super) struct Upcoming<'a> {
+    strip: &'a [u8],
+    /// Offsets in the first panel.
+    lines: StepBy<Range<usize>>,
+    lines_per_part: usize,
+}
+
+impl<'a> Upcoming<'a> {
+    pub fn new(strip: &'a [u8], block_bytes: usize, first: usize, blocks: usize, parts: usize) -> Self {
+        let (panel_bytes, start) = (strip.len() / PANELS, first * block_bytes);
+        // After a panel comes the same panel of the next strip.
+        let (start, end) =
+            if start < panel_bytes { (start, panel_bytes) } else { (strip.len(), strip.len() + panel_bytes) };
+        let lines = (start..end.min(start + blocks * block_bytes)).step_by(64);
+        Self { strip, lines_per_part: lines.len().div_ceil(parts), lines }
+    }
+
+    #[inline(always)]
+    pub fn ask<S: Simd>(&mut self, s: S) {
+        for line in self.lines.by_ref().take(self.lines_per_part) {
+            (0..PANELS).for_each(|panel| s.prefetch(self.strip, panel * (self.strip.len() / PANELS) + line));
         }
     }
 }

@@ -37,9 +37,9 @@ impl Weights {
         }
     }
 
-    pub fn kernels<S: Simd>(&self) -> Result<WeightType<S>> {
+    pub fn kernels<S: Simd>(&self, s: S) -> Result<WeightType<S>> {
         let layout = &self.layout;
-        weight_type(layout.dtype).ok_or_else(|| {
+        weight_type(s, layout.dtype, layout.shape[0]).ok_or_else(|| {
             Error::new(ErrorKind::Unsupported, format_args!("the CPU cannot multiply {layout}"))
         })
     }
@@ -51,6 +51,7 @@ impl Weights {
     /// The packed strip that holds `rows` of a plane: resident, or packed now into `scratch`.
     pub fn strip<'a, S: Simd>(
         &'a self,
+        s: S,
         frame: &Frame<'a>,
         [i2, i3]: [usize; 2],
         rows: Range<usize>,
@@ -64,7 +65,7 @@ impl Weights {
                 Err(bytes) => Source { bytes, layout },
             },
         };
-        pack_strip::<S>(layout.dtype, rows.map(|row| stored.row_bytes([row, i2, i3])), &mut scratch[..size]);
+        pack_strip(s, layout.dtype, rows.map(|row| stored.row_bytes([row, i2, i3])), &mut scratch[..size]);
         Ok(&scratch[..size])
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn run<S: Simd>(
     frame.scan::<WIDTH>(pool, shape, runs, |piece, scratch| {
         let (tokens, columns, history) = (piece.tokens(), piece.columns(), scratch.get(kept)?);
         let input = |token: usize| x.row::<f32>([token, 0, 0]).map(|row| &row[columns.clone()]);
-        piece.load(history);
+        piece.load(s, history);
         for token in tokens.clone() {
             let (Some(kernel), Some(outputs)) = (kernel, piece.outputs(token)?) else { break };
             outputs.fill(0.0);

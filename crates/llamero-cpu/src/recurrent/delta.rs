@@ -36,7 +36,7 @@ pub(super) fn run<S: Simd>(
         s.vectorize(
             #[inline(always)]
             || {
-                piece.load(memory);
+                piece.load(s, memory);
                 for token in piece.tokens() {
                     let (query, key) = (queries.row([key_head, token, 0])?, keys.row([key_head, token, 0])?);
                     let given = &values.row([head, token, 0])?[columns.clone()];

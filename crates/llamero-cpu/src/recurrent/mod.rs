@@ -33,6 +33,11 @@ impl Scan {
         Ok((Self { is_convolution, shape: Scanned { width, rows, heads, slots, gives, keeps } }, step))
     }
 
+    /// The bytes of state that one run reads.
+    pub fn state_bytes(&self) -> usize {
+        size_of::<f32>() * self.shape.width * self.shape.rows * self.shape.heads
+    }
+
     pub fn run<S: Simd>(&self, s: S, frame: &mut Frame<'_>, workers: &mut Workers) -> Result<()> {
         let Workers { pool, runs, .. } = workers;
         let sources = if self.is_convolution { 1 } else { 5 };

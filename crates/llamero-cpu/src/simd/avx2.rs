@@ -1,25 +1,27 @@
-//! AVX2 with FMA and F16C.
+//! AVX2 with FMA and F16C, and AVX-VNNI.
 #![allow(unsafe_code)]
 
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{MAX_LANES, Simd, intrinsics, repeat_pattern, spread_pattern};
+use super::{Dot, MAX_LANES, Simd, intrinsics, repeat_pattern, spread_pattern};
 
-/// Proof that the processor has AVX2, FMA and F16C.
+/// Proof that the processor has AVX2, FMA and F16C, and AVX-VNNI if `VNNI`.
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2(());
+pub(crate) struct Avx2<const VNNI: bool>(());
 
-impl Avx2 {
+impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2")
+        let present = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("fma")
-            && is_x86_feature_detected!("f16c"))
-        .then_some(Self(()))
+            && is_x86_feature_detected!("f16c")
+            && (!VNNI || is_x86_feature_detected!("avxvnni"));
+        present.then_some(Self(()))
     }
 }
 
-/// Hides a running sum from the optimizer, which would otherwise turn the chain into a tree and spill its leaves.
+/// Hides a running sum from the optimizer, which would otherwise turn the chain into a tree and spill its leaves, and
+/// move all of a block's prefetches to its start.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn keep_in_order(mut sums: __m256i) -> __m256i {
@@ -28,10 +30,17 @@ fn keep_in_order(mut sums: __m256i) -> __m256i {
     sums
 }
 
-impl Simd for Avx2 {
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const LANES: usize = 8;
+    const DOT: Dot = if VNNI { Dot::Unsigned } else { Dot::Halves };
+    type Base = Avx2<false>;
     type F = __m256;
     type I = __m256i;
+
+    #[inline(always)]
+    fn base(self) -> Avx2<false> {
+        Avx2(())
+    }
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -39,8 +48,12 @@ impl Simd for Avx2 {
         fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn with_vnni<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
         // SAFETY: `self` exists only if the processor has these features.
-        unsafe { enabled(kernel) }
+        unsafe { if const { VNNI } { with_vnni(kernel) } else { enabled(kernel) } }
     }
 
     intrinsics! {
@@ -123,7 +136,14 @@ impl Simd for Avx2 {
         }
 
         fn dot_bytes(sums: __m256i, codes: __m256i, values: __m256i) -> __m256i {
-            keep_in_order(_mm256_add_epi16(sums, _mm256_maddubs_epi16(codes, values)))
+            keep_in_order(if const { VNNI } {
+                _mm256_dpbusd_avx_epi32(sums, codes, values)
+            } else {
+                _mm256_add_epi16(sums, _mm256_maddubs_epi16(codes, values))
+            })
+        }
+        fn scale_sums(sums: __m256i, scale: __m256i) -> __m256i {
+            if const { VNNI } { _mm256_mullo_epi32(sums, _mm256_srai_epi32::<16>(scale)) } else { _mm256_madd_epi16(sums, scale) }
         }
         fn dot_halves(a: __m256i, b: __m256i) -> __m256i { _mm256_madd_epi16(a, b) }
     }

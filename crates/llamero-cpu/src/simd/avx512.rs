@@ -1,26 +1,78 @@
-//! AVX-512 F, BW, DQ and VL.
+//! AVX-512 F, BW, DQ and VL, with VNNI and BF16 where there are.
 #![allow(unsafe_code)]
 
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Avx2, MAX_LANES, Simd, intrinsics, repeat_pattern, spread_pattern};
+use super::{Avx2, Dot, MAX_LANES, Simd, intrinsics, repeat_pattern, spread_pattern};
 
-/// Proof that the processor has AVX-512 F, BW, DQ and VL.
+/// Proof that the processor has AVX-512 F, BW, DQ and VL, and VNNI if `VNNI`.
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512(Avx2);
+pub(crate) struct Avx512<const VNNI: bool> {
+    avx2: Avx2<false>,
+    /// Proof of BF16. As a constant, it would have every other kernel compiled once more.
+    has_bf16: bool,
+}
 
-impl Avx512 {
+impl<const VNNI: bool> Avx512<VNNI> {
     pub fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512dq")
-            && is_x86_feature_detected!("avx512vl");
-        Avx2::detect().filter(|_| present).map(Self)
+            && is_x86_feature_detected!("avx512vl")
+            && (!VNNI || is_x86_feature_detected!("avx512vnni"));
+        Avx2::detect().filter(|_| present).map(|avx2| Self { avx2, has_bf16: false })
     }
 }
 
-/// Hides a running sum from the optimizer, which would otherwise turn the chain into a tree and spill its leaves.
+impl Avx512<true> {
+    pub fn detect_bf16() -> Option<Self> {
+        Self::detect()
+            .filter(|_| is_x86_feature_detected!("avx512bf16"))
+            .map(|s| Self { has_bf16: true, ..s })
+    }
+}
+
+/// As an intrinsic, it would be inlined only into kernels that are compiled for BF16.
+///
+/// # Safety
+/// The processor must have AVX-512 BF16.
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn dpbf16(mut sums: __m512, a: __m512i, b: __m512i) -> __m512 {
+    // SAFETY: the caller vouches for the instruction, which touches only its registers.
+    unsafe {
+        asm!("vdpbf16ps {0}, {1}, {2}", inout(zmm_reg) sums, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    }
+    sums
+}
+
+/// [`Simd::gather`] from 256 words: a permute for each part, and then a tree of blends. On Zen 5 that makes
+/// decoding a quarter faster than a gather does, but with 512 words it is slower.
+///
+/// # Safety
+/// The processor must have AVX-512 F.
+#[inline(always)]
+unsafe fn select(table: &[[i32; 32]], indices: __m512i) -> __m512i {
+    let mut found = [indices; 8];
+    // SAFETY: the caller vouches for the instructions, and each load is of half a part.
+    unsafe {
+        for (found, part) in found.iter_mut().zip(table) {
+            let (low, high) = (_mm512_loadu_epi32(part.as_ptr()), _mm512_loadu_epi32(part[16..].as_ptr()));
+            *found = _mm512_permutex2var_epi32(low, indices, high);
+        }
+        for level in 0..table.len().ilog2() {
+            let is_odd = _mm512_test_epi32_mask(indices, _mm512_set1_epi32(32 << level));
+            for pair in 0..table.len() >> (level + 1) {
+                found[pair] = _mm512_mask_blend_epi32(is_odd, found[2 * pair], found[2 * pair + 1]);
+            }
+        }
+    }
+    found[0]
+}
+
+/// Hides a running sum from the optimizer, which would otherwise turn the chain into a tree and spill its leaves, and
+/// move all of a block's prefetches to its start.
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn keep_in_order(mut sums: __m512i) -> __m512i {
@@ -29,10 +81,17 @@ fn keep_in_order(mut sums: __m512i) -> __m512i {
     sums
 }
 
-impl Simd for Avx512 {
+impl<const VNNI: bool> Simd for Avx512<VNNI> {
     const LANES: usize = 16;
+    const DOT: Dot = if VNNI { Dot::Unsigned } else { Dot::Halves };
+    type Base = Avx512<false>;
     type F = __m512;
     type I = __m512i;
+
+    #[inline(always)]
+    fn base(self) -> Avx512<false> {
+        Avx512 { avx2: self.avx2, has_bf16: false }
+    }
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -40,8 +99,12 @@ impl Simd for Avx512 {
         fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c,avx512vnni")]
+        fn with_vnni<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
         // SAFETY: `self` exists only if the processor has these features.
-        unsafe { enabled(kernel) }
+        unsafe { if const { VNNI } { with_vnni(kernel) } else { enabled(kernel) } }
     }
 
     intrinsics! {
@@ -124,7 +187,14 @@ impl Simd for Avx512 {
         }
 
         fn dot_bytes(sums: __m512i, codes: __m512i, values: __m512i) -> __m512i {
-            keep_in_order(_mm512_add_epi16(sums, _mm512_maddubs_epi16(codes, values)))
+            keep_in_order(if const { VNNI } {
+                _mm512_dpbusd_epi32(sums, codes, values)
+            } else {
+                _mm512_add_epi16(sums, _mm512_maddubs_epi16(codes, values))
+            })
+        }
+        fn scale_sums(sums: __m512i, scale: __m512i) -> __m512i {
+            if const { VNNI } { _mm512_mullo_epi32(sums, _mm512_srai_epi32::<16>(scale)) } else { _mm512_madd_epi16(sums, scale) }
         }
         fn dot_halves(a: __m512i, b: __m512i) -> __m512i { _mm512_madd_epi16(a, b) }
     }
@@ -132,13 +202,29 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn gather<const N: usize>(self, table: &[u32; N], indices: __m512i) -> __m512i {
         const { assert!(N.is_power_of_two() && N <= 1 << 30) };
+        if const { N == 256 } {
+            // SAFETY: `self` exists only if the processor has the instructions.
+            return unsafe { select(bytemuck::cast_slice(table), indices) };
+        }
         let indices = self.and(indices, self.splat_word(N as i32 - 1));
         // SAFETY: `self` exists only if the processor has the instruction, and every index is below `N`.
         unsafe { _mm512_i32gather_epi32::<4>(indices, table.as_ptr().cast()) }
     }
 
     #[inline(always)]
+    fn prefers_bf16(self) -> bool {
+        VNNI && self.has_bf16
+    }
+
+    #[inline(always)]
+    fn dot_bf16(self, sums: __m512, a: __m512i, b: __m512i) -> __m512 {
+        assert!(self.prefers_bf16());
+        // SAFETY: that proves the instruction.
+        unsafe { dpbf16(sums, a, b) }
+    }
+
+    #[inline(always)]
     fn prefetch<T>(self, data: &[T], distance: usize) {
-        self.0.prefetch(data, distance);
+        self.avx2.prefetch(data, distance);
     }
 }

@@ -4,12 +4,15 @@ use std::array::from_fn;
 
 use half::f16;
 
-use super::{MAX_LANES, Simd};
+use super::{Dot, MAX_LANES, Simd};
 
 const LANES: usize = 8;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Portable;
+/// `DOT` is a [`Dot`]. Tests emulate each, whatever the processor.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Emulated<const DOT: usize>;
+
+pub(crate) type Portable = Emulated<{ Dot::Halves as usize }>;
 
 /// Defines methods that are always inlined, so that the compiler can vectorize their lanes together.
 macro_rules! lanewise {
@@ -28,11 +31,24 @@ fn each_half(a: I, b: I, combine: impl Fn(i16, i16) -> i16) -> I {
     bytemuck::cast::<[i16; 2 * LANES], I>(from_fn(|i| combine(a[i], b[i])))
 }
 
-impl Simd for Portable {
+impl<const DOT: usize> Simd for Emulated<DOT> {
     const LANES: usize = LANES;
     const NATIVE: bool = false;
+    const DOT: Dot = [Dot::Halves, Dot::Unsigned, Dot::Signed, Dot::Squares][DOT];
+    type Base = Portable;
     type F = F;
     type I = I;
+
+    #[inline(always)]
+    fn base(self) -> Portable {
+        Emulated
+    }
+
+    /// As on AVX-512, it goes with VNNI.
+    #[inline(always)]
+    fn prefers_bf16(self) -> bool {
+        Self::DOT == Dot::Unsigned
+    }
 
     #[inline(never)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -105,9 +121,21 @@ impl Simd for Portable {
         }
 
         fn dot_bytes(sums: I, codes: I, values: I) -> I {
+            if const { Self::DOT.sums_words() } {
+                let code = |byte: u8| if Self::DOT == Dot::Unsigned { i32::from(byte) } else { i32::from(byte as i8) };
+                let products = |i: usize| codes[i].to_le_bytes().into_iter().zip(values[i].to_le_bytes());
+                return from_fn(|i| products(i).fold(sums[i], |sum, (a, b)| sum.wrapping_add(code(a) * i32::from(b as i8))));
+            }
             let [sums, codes, values]: [[i16; 2 * LANES]; 3] = bytemuck::cast([sums, codes, values]);
             let pair = |i: usize| (codes[i] & 0xff) * (values[i] << 8 >> 8) + (codes[i] >> 8) * (values[i] >> 8);
             bytemuck::cast::<[i16; 2 * LANES], I>(from_fn(|i| sums[i].wrapping_add(pair(i))))
+        }
+        fn scale_sums(sums: I, scale: I) -> I {
+            if const { Self::DOT.sums_words() } {
+                from_fn(|i| sums[i].wrapping_mul(scale[i] >> 16))
+            } else {
+                Emulated::<DOT>.dot_halves(sums, scale)
+            }
         }
         fn dot_halves(a: I, b: I) -> I {
             from_fn(|i| ((a[i] << 16 >> 16) * (b[i] << 16 >> 16)).wrapping_add((a[i] >> 16) * (b[i] >> 16)))

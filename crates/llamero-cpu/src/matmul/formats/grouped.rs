@@ -63,10 +63,10 @@ impl Format for Q3K {
     }
 }
 
-/// Q4_K, and Q5_K, which adds a plane of fifth bits and needs runs half as long.
+/// Q4_K, and Q5_K, which adds a plane of fifth bits and, where sums are halves, needs runs half as long.
 pub struct Grouped<const BITS: usize, const STEPS: usize>;
 pub type Q4K = Grouped<4, 8>;
-pub type Q5K = Grouped<5, 4>;
+pub type Q5K<const STEPS: usize> = Grouped<5, STEPS>;
 
 /// Four of the eight 6-bit scales (`which` = 0) or mins (1), a byte each.
 #[inline(always)]

@@ -1,8 +1,8 @@
 //! The types of 32 evenly spaced codes.
 
-use super::{bits, nibbles, splat_byte};
+use super::{Signed, bits, nibbles, splat_byte};
 use crate::matmul::input::Narrow;
-use crate::matmul::integer::{Format, ONES};
+use crate::matmul::integer::{Format, ONES, word};
 use crate::matmul::shape::{Nibbles, Single, WithMins};
 use crate::simd::Simd;
 
@@ -42,15 +42,16 @@ impl Format for Q5_0 {
     }
 }
 
-pub struct Q5_1;
+/// A half holds the sum of four steps, and a word that of all eight.
+pub struct Q5_1<const STEPS: usize>;
 
-impl Format for Q5_1 {
-    type Shape = WithMins<Narrow, 4, 1>;
+impl<const STEPS: usize> Format for Q5_1<STEPS> {
+    type Shape = WithMins<Narrow, STEPS, 1>;
     const BYTES: usize = 24;
 
     #[inline(always)]
     fn codes<S: Simd>(s: S, block: &[u8], run: usize, step: usize) -> S::I {
-        s.or(nibbles(s, block, 8, 4 * run + step), bits(s, block, 4, 4 * run + step, 1, 4))
+        s.or(nibbles(s, block, 8, STEPS * run + step), bits(s, block, 4, STEPS * run + step, 1, 4))
     }
 }
 
@@ -68,5 +69,12 @@ impl Format for Q8_0 {
     #[inline(always)]
     fn scale<S: Simd>(s: S, _: &[u8], run: usize) -> S::I {
         s.splat_word(ONES << (4 * run))
+    }
+}
+
+impl Signed for Q8_0 {
+    #[inline(always)]
+    fn bytes<S: Simd>(s: S, block: &[u8], _: usize, step: usize, centre: u8) -> S::I {
+        s.xor(word(s, block, 2 + 4 * step), splat_byte(s, centre))
     }
 }

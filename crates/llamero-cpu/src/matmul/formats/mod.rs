@@ -6,6 +6,7 @@ mod legacy;
 mod nvfp4;
 mod tables;
 mod ternary;
+mod whole;
 
 pub(super) use grids::*;
 pub(super) use grouped::*;
@@ -13,6 +14,7 @@ pub(super) use legacy::*;
 pub(super) use nvfp4::*;
 pub(super) use tables::*;
 pub(super) use ternary::*;
+pub(super) use whole::*;
 
 use super::integer::word;
 use crate::simd::Simd;

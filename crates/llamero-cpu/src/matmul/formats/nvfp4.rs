@@ -83,13 +83,13 @@ impl<const STORED: bool> Halved<STORED> {
         group: usize,
         sums: &mut [[S::F; V]; T],
     ) {
-        let mut halves = [[s.splat_word(0); V]; T];
+        let mut products = [[s.splat_word(0); V]; T];
         unroll!(S, step < 4, {
             for v in 0..V {
                 let codes = Self::codes(s, panels[v], 4 * group + step);
                 for t in 0..T {
                     let values = s.splat_word(inputs[t].word(4 * group + step));
-                    halves[t][v] = s.dot_bytes(halves[t][v], codes, values);
+                    products[t][v] = s.dot_bytes(products[t][v], codes, values);
                 }
             }
         });
@@ -99,7 +99,7 @@ impl<const STORED: bool> Halved<STORED> {
             let unit = Self::unit(s, panels[v], group);
             for t in 0..T {
                 let bias = s.dot_halves(s.splat_word(inputs[t].sums(0, 1)), centre);
-                let product = s.add_words(s.dot_halves(halves[t][v], s.splat_word(ONES)), bias);
+                let product = s.add_words(s.scale_sums(products[t][v], s.splat_word(ONES)), bias);
                 let product = s.mul(unit, s.to_float(product));
                 sums[t][v] = s.mul_add(product, s.splat(inputs[t].scale()), sums[t][v]);
             }

@@ -2,7 +2,7 @@
 
 use llamero_quant::codebooks::{FP4, IQ4};
 
-use super::{centred_scale, field, nibbles, scaled_f16};
+use super::{Signed, centred_scale, field, nibbles, scaled_f16};
 use crate::matmul::input::{Narrow, Wide};
 use crate::matmul::integer::{Format, ONES, word};
 use crate::matmul::shape::{Nibbles, Single};
@@ -12,7 +12,7 @@ use crate::simd::Simd;
 const fn table(levels: [i8; 16], shift: u32, mask: i8, centre: i8) -> [u8; 16] {
     let (mut codes, mut index) = ([0; 16], 0);
     while index < 16 {
-        codes[index] = (((levels[index] >> shift) & mask) + centre) as u8;
+        codes[index] = ((levels[index] >> shift) & mask).wrapping_add(centre) as u8;
         index += 1;
     }
     codes
@@ -21,6 +21,15 @@ const fn table(levels: [i8; 16], shift: u32, mask: i8, centre: i8) -> [u8; 16] {
 /// The two parts of each IQ4 level, for [`Nibbles`].
 const fn iq4_parts(centre: i8) -> [[u8; 16]; 2] {
     [table(IQ4, 0, 15, 0), table(IQ4, 4, !0, centre)]
+}
+
+/// [`Signed::bytes`] for these IQ4 codes.
+#[inline(always)]
+fn iq4_bytes<S: Simd>(s: S, codes: S::I, centre: u8) -> S::I {
+    s.lookup_bytes(
+        &const { [table(IQ4, 0, !0, 0), table(IQ4, 0, !0, i8::MIN)] }[usize::from(centre > 0)],
+        codes,
+    )
 }
 
 pub(super) const fn fp4_codes(centre: i8) -> [u8; 16] {
@@ -41,6 +50,13 @@ impl Format for IQ4NL {
     #[inline(always)]
     fn scale<S: Simd>(s: S, _: &[u8], run: usize) -> S::I {
         s.splat_word(ONES << (4 * run))
+    }
+}
+
+impl Signed for IQ4NL {
+    #[inline(always)]
+    fn bytes<S: Simd>(s: S, block: &[u8], _: usize, step: usize, centre: u8) -> S::I {
+        iq4_bytes(s, nibbles(s, block, 2, step), centre)
     }
 }
 
@@ -67,6 +83,13 @@ impl Format for IQ4XS {
     #[inline(always)]
     fn unit<S: Simd>(s: S, block: &[u8]) -> S::F {
         scaled_f16(s, block, 0, 1.0 / 4.0)
+    }
+}
+
+impl Signed for IQ4XS {
+    #[inline(always)]
+    fn bytes<S: Simd>(s: S, block: &[u8], group: usize, step: usize, centre: u8) -> S::I {
+        iq4_bytes(s, nibbles(s, block, 8 + group * 16, step), centre)
     }
 }
 
