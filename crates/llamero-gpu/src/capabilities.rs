@@ -1,17 +1,20 @@
 //! What lowering needs to know about a device, whatever its API.
 
 use llamero_tensor::backend::Layout;
-use serde::Serialize;
+
+use crate::dispatch::SUBMISSION_WORK;
 
 /// No API asks for bindings to be aligned more coarsely.
 pub(crate) const MAX_ALIGNMENT: usize = 256;
 /// Kernels read whole groups of 32 values, so up to this many bytes beyond a ragged row. Every allocation has them.
 pub(crate) const OVERREAD: usize = 128;
+/// Kernels address bytes in 32 bits.
+pub(crate) const MAX_BINDING: usize = 1 << 31;
 /// Workgroups along each dimension of a grid that every device allows.
 pub(crate) const MAX_GROUPS: usize = 65_535;
 
 /// The optional features that kernels use. Each has a fallback.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Features {
     /// Sums across a subgroup.
     pub subgroups: bool,
@@ -19,10 +22,31 @@ pub struct Features {
     pub integer_dot: bool,
     /// Matrix units that multiply `f16` and sum in `f32`.
     pub cooperative_matrix: Option<CooperativeMatrix>,
+    /// NVIDIA's matrix units, which multiply bytes too.
+    pub tensor_cores: bool,
+}
+
+impl Features {
+    /// Whether the feature with this [name](crate::Api::feature_names) is used.
+    pub fn has(&self, name: &str) -> bool {
+        let mut without = *self;
+        without.disable(name);
+        without != *self
+    }
+
+    pub(crate) fn disable(&mut self, name: &str) {
+        match name {
+            "subgroups" => self.subgroups = false,
+            "integer_dot" => self.integer_dot = false,
+            "cooperative_matrix" => self.cooperative_matrix = None,
+            "tensor_cores" => self.tensor_cores = false,
+            _ => {}
+        }
+    }
 }
 
 /// The shape of a device's matrix units.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CooperativeMatrix {
     /// The side of their square tiles: 8 or 16.
     pub tile: u32,
@@ -31,7 +55,7 @@ pub struct CooperativeMatrix {
 }
 
 /// The sizes that a device can handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// Bytes in one allocation.
     pub max_allocation: usize,
@@ -49,6 +73,21 @@ pub struct Limits {
 pub(crate) struct Capabilities {
     pub features: Features,
     pub limits: Limits,
+    pub language: Language,
+}
+
+/// What a device's kernels are written in. Some have another shape in each.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Language {
+    Wgsl,
+    Cuda,
+}
+
+impl Capabilities {
+    /// The operations in one dispatch. CUDA's slowest card is far faster than a slow integrated GPU.
+    pub fn most_work(&self) -> usize {
+        (SUBMISSION_WORK << if self.language == Language::Cuda { 4 } else { 0 }) as usize
+    }
 }
 
 impl Limits {

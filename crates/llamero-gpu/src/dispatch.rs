@@ -17,6 +17,8 @@ pub(crate) enum Template {
     MatVec,
     MatMul,
     MatMulCooperative,
+    MatMulTensor,
+    Round,
     Attention,
     AttentionMerge,
     Store,
@@ -29,6 +31,31 @@ pub(crate) enum Template {
     Blend,
     Convolve,
     Delta,
+}
+
+impl Template {
+    /// The name of its file, in each language.
+    pub fn file(self) -> &'static str {
+        match self {
+            Self::MatVec => "matvec",
+            Self::MatMul => "matmul",
+            Self::MatMulCooperative => "matmul_cooperative",
+            Self::MatMulTensor => "matmul_tensor",
+            Self::Round => "round",
+            Self::Attention => "attention",
+            Self::AttentionMerge => "attention_merge",
+            Self::Store => "store",
+            Self::RopeTable => "rope_table",
+            Self::GetRows => "get_rows",
+            Self::Norm => "norm",
+            Self::Rank => "rank",
+            Self::Route => "route",
+            Self::Blend => "blend",
+            Self::Convolve => "convolve",
+            Self::Delta => "delta",
+            Self::Elementwise => "elementwise",
+        }
+    }
 }
 
 /// One variant of a kernel: everything that its source is generated from.

@@ -5,7 +5,7 @@ use llamero_tensor::{DType, PAGE_TOKENS, Result};
 
 use super::{Lowering, SCRATCH_BYTES, bindable_count, is_bindable, is_readable, pieces};
 use crate::capabilities::{Capabilities, MAX_GROUPS};
-use crate::dispatch::{SUBMISSION_WORK, Template, View};
+use crate::dispatch::{Template, View};
 
 /// Keys that a workgroup scores at once: one for each thread.
 const TILE_KEYS: usize = 64;
@@ -16,6 +16,7 @@ const NARROW_WIDTH: usize = 4 * TILE_KEYS;
 const MAX_WIDTH: usize = 2 * NARROW_WIDTH;
 /// Workgroups that keep a large GPU busy.
 const WANTED_GROUPS: usize = 512;
+/// The merge in CUDA has a lane for each.
 const MAX_SPLITS: usize = 32;
 
 pub(super) fn supports(capabilities: &Capabilities, node: &Node) -> bool {
@@ -48,7 +49,7 @@ impl Lowering<'_> {
         // Lengths are data, so the worst case stands in for them.
         let token_work = 2 * (key_width + value_width) * seen * most_heads * group;
         let tile_tokens = TILE_QUERIES.div_ceil(group);
-        let most_tokens = (SUBMISSION_WORK as usize / token_work / tile_tokens * tile_tokens)
+        let most_tokens = (self.capabilities.most_work() / token_work / tile_tokens * tile_tokens)
             .max(tile_tokens)
             .min(MAX_GROUPS / group);
 

@@ -7,10 +7,11 @@ use llamero_tensor::{DType, Result};
 
 use super::activation::Activation;
 use super::epilogue::Epilogue;
-use super::matmul::{MATVEC_TOKENS, Product, matrix_units, tile_side};
+use super::matmul::{MATVEC_TOKENS, Product, has_half_tiles, tile_side};
+use super::tensor_cores::{SMALL_TILE, roundable_tokens};
 use super::{Lowering, SCRATCH_BYTES, bindable_count, is_bindable, is_readable, pieces, row_slices};
 use crate::capabilities::{Capabilities, MAX_GROUPS};
-use crate::dispatch::{Dispatch, SUBMISSION_WORK, Template, View, is_repeated};
+use crate::dispatch::{Dispatch, Template, View, is_repeated};
 
 /// The sorting kernel counts in shared memory.
 const MAX_SORTED_EXPERTS: usize = 2048;
@@ -75,7 +76,7 @@ pub(super) fn supports_blend(capabilities: &Capabilities, node: &Node) -> bool {
 }
 
 pub(super) fn rounds_to_half(capabilities: &Capabilities, node: &Node) -> bool {
-    is_tiled(node) && matrix_units(capabilities, &node.inputs[0].layout).is_some()
+    is_tiled(node) && has_half_tiles(capabilities, &node.inputs[0].layout)
 }
 
 /// The longest group at the start of `nodes` that the kernels can compute without storing anything in between.
@@ -94,7 +95,7 @@ pub(super) fn group<'a>(capabilities: &Capabilities, nodes: &'a [Node]) -> Optio
     Some(group)
 }
 
-fn is_tiled(node: &Node) -> bool {
+pub(crate) fn is_tiled(node: &Node) -> bool {
     let (experts, [_, used, tokens, _]) = (node.inputs[0].layout.shape[2], node.output.layout.shape);
     tokens > MATVEC_TOKENS && used * tokens >= TILED_LOAD * experts && experts <= MAX_SORTED_EXPERTS
 }
@@ -136,16 +137,16 @@ impl Lowering<'_> {
     }
 
     fn routed(&mut self, node: &Node, gate: Option<(Activation, View)>, output: View) -> Result<()> {
-        let [stack, mut x, choices] = self.inputs(node)?;
+        let [stack, x, choices] = self.inputs(node)?;
         let (capabilities, [width, rows, experts, _], [_, used, tokens, _]) =
             (self.capabilities, stack.layout.shape, output.layout.shape);
-        if x.layout.shape[1] == 1 {
-            x.layout.strides[1] = 0;
-        }
         let pitch = pitch(&stack.layout).unwrap_or(rows);
         let as_tall = |view: &View| View { buffer: view.buffer.clone(), layout: tall(&view.layout, pitch) };
         let (matrix, gate) = (as_tall(&stack), gate.map(|(activation, up)| (activation, as_tall(&up))));
-        let tile = is_tiled(node).then(|| tile_side(capabilities, &stack.layout));
+        let roundable = roundable_tokens(capabilities, &stack.layout, &x.layout, 2);
+        let is_rounded = is_tiled(node) && roundable > 0;
+        let tile = is_tiled(node)
+            .then(|| if is_rounded { SMALL_TILE } else { tile_side(capabilities, &stack.layout) });
 
         // A choice takes at most four words of the routes: its entry, and a tile of its own.
         let most_choices = MAX_GROUPS.min(SCRATCH_BYTES.min(capabilities.limits.reach()) / 16);
@@ -153,7 +154,8 @@ impl Lowering<'_> {
         let most_tokens = [(&x, 2), (&output, 2), (&choices, 1)]
             .map(|(view, dim)| bindable_count(capabilities, &view.layout, dim))
             .into_iter()
-            .fold((most_choices / used).min(SUBMISSION_WORK as usize / token_work), usize::min)
+            .chain(is_rounded.then_some(roundable))
+            .fold((most_choices / used).min(capabilities.most_work() / token_work), usize::min)
             .max(1);
 
         // Equal pieces, so that none is left with nearly empty tiles.
@@ -163,11 +165,16 @@ impl Lowering<'_> {
                 Some(tile) => self.sort_into_tiles(&choices, experts, tile)?,
                 None => (choices, used * token_range.len()),
             };
+            let x = x.slice(2, token_range.clone());
+            let mut x = if is_rounded { self.round(&stack.layout, &x)? } else { x };
+            if x.layout.shape[1] == 1 {
+                x.layout.strides[1] = 0;
+            }
             for bound in row_slices(capabilities, &matrix.layout) {
                 let product = Product {
                     matrix: matrix.slice(1, bound.clone()),
                     gate: gate.clone(),
-                    x: x.slice(2, token_range.clone()),
+                    x: x.clone(),
                     addend: None,
                     output: output.slice(2, token_range.clone()),
                     routing: Some(Routing {
@@ -179,10 +186,10 @@ impl Lowering<'_> {
                         first: bound.start,
                     }),
                 };
-                self.dispatches.push(if tile.is_some() {
-                    self.tiled(&product)
-                } else {
-                    self.matvec(&product, None)
+                self.dispatches.push(match tile {
+                    Some(side) if is_rounded => self.on_tensor_cores(&product, side),
+                    Some(_) => self.tiled(&product),
+                    None => self.matvec(&product, None),
                 });
             }
         }
@@ -206,7 +213,7 @@ impl Lowering<'_> {
             .argument("experts", experts)
             .argument("tiles", tiles)
             .grid([1; 3], pairs);
-        if !is_repeated(&self.dispatches, &sort) {
+        if !is_repeated(self.dispatches, &sort) {
             self.dispatches.push(sort);
         }
         Ok((routes, tiles))

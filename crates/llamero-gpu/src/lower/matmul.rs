@@ -6,14 +6,18 @@ use llamero_tensor::{DType, Op, Result};
 
 use super::activation::Activation;
 use super::experts::Routing;
+use super::tensor_cores::{LARGE_TILE, SMALL_TILE, roundable_tokens};
 use super::{Lowering, bindable_count, is_bindable, is_readable, pieces, row_slices};
-use crate::capabilities::{Capabilities, CooperativeMatrix, MAX_GROUPS};
-use crate::dispatch::{Dispatch, SUBMISSION_WORK, Template, View};
+use crate::capabilities::{Capabilities, CooperativeMatrix, Language, MAX_GROUPS};
+use crate::dispatch::{Dispatch, Template, View};
 
 /// Up to this many tokens, each reads the matrix by itself, all but the first from the cache.
-pub(super) const MATVEC_TOKENS: usize = 8;
+pub(crate) const MATVEC_TOKENS: usize = 8;
 /// Rows of results that a workgroup of the matrix-vector kernel sums, counting both matrices of a gate.
 const MATVEC_ROWS: usize = 8;
+/// In CUDA, a block of 8 warps has this many rows of each matrix, and one token or this many.
+const CUDA_MATVEC_ROWS: usize = 16;
+const CUDA_MATVEC_TOKENS: usize = 4;
 /// The side of the plain kernel's tile of results.
 const TILE: usize = 64;
 
@@ -27,12 +31,16 @@ pub(super) fn supports(capabilities: &Capabilities, node: &Node) -> bool {
 }
 
 pub(super) fn rounds_to_half(capabilities: &Capabilities, node: &Node) -> bool {
-    node.output.layout.shape[1] > MATVEC_TOKENS
-        && matrix_units(capabilities, &node.inputs[0].layout).is_some()
+    node.output.layout.shape[1] > MATVEC_TOKENS && has_half_tiles(capabilities, &node.inputs[0].layout)
+}
+
+pub(super) fn has_half_tiles(capabilities: &Capabilities, matrix: &Layout) -> bool {
+    matrix_units(capabilities, matrix).is_some()
+        || (capabilities.features.tensor_cores && matrix.dtype == DType::F16)
 }
 
 /// The units that compute tiles of `matrix`. `f32` and `bf16` weights can be beyond the range of `f16`.
-pub(super) fn matrix_units(capabilities: &Capabilities, matrix: &Layout) -> Option<CooperativeMatrix> {
+fn matrix_units(capabilities: &Capabilities, matrix: &Layout) -> Option<CooperativeMatrix> {
     capabilities.features.cooperative_matrix.filter(|_| !matches!(matrix.dtype, DType::F32 | DType::BF16))
 }
 
@@ -82,7 +90,7 @@ impl Product {
     }
 
     /// The workgroups of a kernel that gives each this many tokens and rows.
-    fn grid(&self, group_tokens: usize, group_rows: usize) -> [usize; 3] {
+    pub fn grid(&self, group_tokens: usize, group_rows: usize) -> [usize; 3] {
         let [rows, tokens, b2, b3] = self.output.layout.shape;
         match &self.routing {
             Some(routing) => [routing.items, rows.div_ceil(group_rows), 1],
@@ -90,12 +98,12 @@ impl Product {
         }
     }
 
-    fn work(&self) -> usize {
+    pub fn work(&self) -> usize {
         let matrices = 1 + usize::from(self.gate.is_some());
         let layout = &self.output.layout;
         let results =
             self.routing.as_ref().map_or(layout.elements(), |routing| routing.columns() * layout.shape[0]);
-        results.saturating_mul(2 * matrices * self.x.layout.shape[0])
+        results.saturating_mul(2 * matrices * self.matrix.layout.shape[0])
     }
 }
 
@@ -132,44 +140,53 @@ impl Lowering<'_> {
                 }
                 None => {}
             }
-            self.product(&product, norm.as_ref());
+            self.product(&product, norm.as_ref())?;
         }
         Ok(())
     }
 
-    fn product(&mut self, whole: &Product, norm: Option<&Norm>) {
+    fn product(&mut self, whole: &Product, norm: Option<&Norm>) -> Result<()> {
         let (capabilities, tokens) = (self.capabilities, whole.output.layout.shape[1]);
         let per_token = [Some(&whole.x), Some(&whole.output), whole.addend.as_ref()].into_iter().flatten();
         let most_tokens =
             per_token.map(|view| bindable_count(capabilities, &view.layout, 1)).fold(MAX_GROUPS, usize::min);
+        let roundable = roundable_tokens(capabilities, &whole.matrix.layout, &whole.x.layout, 1);
+        let is_rounded = tokens > MATVEC_TOKENS && roundable > 0;
+        let most_tokens = if is_rounded { most_tokens.min(roundable) } else { most_tokens };
         let row_work = whole.slice(0..1, 0..tokens.min(most_tokens)).work();
         let most_rows =
-            (SUBMISSION_WORK as usize / row_work / TILE * TILE).clamp(TILE, MAX_GROUPS / TILE * TILE * 4);
+            (capabilities.most_work() / row_work / TILE * TILE).clamp(TILE, MAX_GROUPS / TILE * TILE * 4);
 
-        for token_range in pieces(0..tokens, most_tokens) {
+        // Equal pieces, so that none is left with nearly empty tiles.
+        for token_range in pieces(0..tokens, tokens.div_ceil(tokens.div_ceil(most_tokens))) {
+            let x = whole.x.slice(1, token_range.clone());
+            let records = is_rounded.then(|| self.round(&whole.matrix.layout, &x)).transpose()?;
             for row_range in
                 row_slices(capabilities, &whole.matrix.layout).flat_map(|bound| pieces(bound, most_rows))
             {
                 let part = whole.slice(row_range, token_range.clone());
-                let dispatch =
-                    if tokens <= MATVEC_TOKENS { self.matvec(&part, norm) } else { self.tiled(&part) };
+                let dispatch = match records.clone() {
+                    Some(x) => {
+                        let side = if tokens > SMALL_TILE { LARGE_TILE } else { SMALL_TILE };
+                        self.on_tensor_cores(&Product { x, ..part }, side)
+                    }
+                    None if tokens <= MATVEC_TOKENS => self.matvec(&part, norm),
+                    None => self.tiled(&part),
+                };
                 self.dispatches.push(dispatch);
             }
         }
+        Ok(())
     }
 
     pub(super) fn matvec(&self, product: &Product, norm: Option<&Norm>) -> Dispatch {
         let features = self.capabilities.features;
-        let group_rows = if product.gate.is_some() { MATVEC_ROWS / 2 } else { MATVEC_ROWS };
-        let threads = match product.x.layout.shape[0].div_ceil(32) {
-            0..=48 => 32,
-            49..=127 => 64,
-            _ => 128,
-        };
+        let (threads, group_tokens, group_rows) = self.matvec_shape(product);
         let gain = norm.and_then(|norm| norm.gain.as_ref());
         let mut dispatch = self
             .operands(Template::MatVec, product)
             .define("THREADS", threads)
+            .define("TOKENS", group_tokens)
             .define("GROUP_ROWS", group_rows)
             .flag("SUBGROUPS", features.subgroups)
             .flag("INTEGER_DOT", features.integer_dot)
@@ -179,7 +196,21 @@ impl Lowering<'_> {
         if let Some(gain) = gain {
             dispatch = dispatch.read("gain", gain, 1);
         }
-        dispatch.grid(product.grid(1, group_rows), product.work())
+        dispatch.grid(product.grid(group_tokens, group_rows), product.work())
+    }
+
+    /// The threads, tokens and rows of a workgroup.
+    fn matvec_shape(&self, product: &Product) -> (usize, usize, usize) {
+        if self.capabilities.language == Language::Cuda {
+            let is_single = product.routing.is_some() || product.output.layout.shape[1] == 1;
+            return (256, if is_single { 1 } else { CUDA_MATVEC_TOKENS }, CUDA_MATVEC_ROWS);
+        }
+        let threads = match product.x.layout.shape[0].div_ceil(32) {
+            0..=48 => 32,
+            49..=127 => 64,
+            _ => 128,
+        };
+        (threads, 1, if product.gate.is_some() { MATVEC_ROWS / 2 } else { MATVEC_ROWS })
     }
 
     pub(super) fn tiled(&self, product: &Product) -> Dispatch {
@@ -195,8 +226,8 @@ impl Lowering<'_> {
         dispatch.grid(product.grid(side, side), product.work())
     }
 
-    /// What all three kernels share.
-    fn operands(&self, template: Template, product: &Product) -> Dispatch {
+    /// What all the kernels share.
+    pub(super) fn operands(&self, template: Template, product: &Product) -> Dispatch {
         let ([rows, tokens, b2, b3], [width, _, a2, a3]) =
             (product.output.layout.shape, product.matrix.layout.shape);
         let (matrix_rank, rank) = match product.routing {

@@ -10,8 +10,9 @@ mod matmul;
 mod recurrent;
 mod rows;
 mod store;
+mod tensor_cores;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,10 +21,13 @@ use llamero_tensor::backend::{Bindings, Layout, Node, Operand};
 use llamero_tensor::fusion::{self, Group, Scan};
 use llamero_tensor::{Buffer, BufferType, DType, Error, ErrorKind, Op, Result, Tensor};
 
-use crate::capabilities::Capabilities;
+use crate::capabilities::{Capabilities, Features};
+use crate::codebooks::{grid_start, grid_table};
 use crate::dispatch::{Dispatch, Template, View, add_barriers};
-use crate::wgsl;
 use epilogue::Followers;
+pub(crate) use experts::is_tiled;
+pub(crate) use matmul::MATVEC_TOKENS;
+pub(crate) use tensor_cores::SMALL_TILE;
 
 const SCRATCH_BYTES: usize = 2 << 20;
 
@@ -31,23 +35,29 @@ const SCRATCH_BYTES: usize = 2 << 20;
 pub(crate) struct Workspace {
     /// For what one dispatch hands to another without its being a tensor of the graph.
     scratch: Buffer,
+    /// For activations on their way to the tensor cores.
+    rounded: Buffer,
     /// The codebooks that are too large for registers.
     grids: View,
 }
 
 impl Workspace {
-    pub fn new(buffer_type: &Arc<dyn BufferType>) -> Result<Self> {
-        let table = wgsl::grid_table();
+    pub fn new(buffer_type: &Arc<dyn BufferType>, features: Features) -> Result<Self> {
+        let table = grid_table();
         let (buffer, layout) =
             (Buffer::new(buffer_type, table.len())?, Layout::contiguous(DType::I32, &[table.len() / 4])?);
         Tensor::in_buffer(&buffer, 0, layout.dtype, &layout.shape)?.set_bytes(0, &table)?;
         let scratch = Buffer::new(buffer_type, SCRATCH_BYTES.min(buffer_type.max_size()))?;
-        Ok(Self { scratch, grids: View { buffer, layout } })
+        let rounded = match features.tensor_cores {
+            true => Buffer::new(buffer_type, tensor_cores::ROUNDED_BYTES)?,
+            false => scratch.clone(),
+        };
+        Ok(Self { scratch, rounded, grids: View { buffer, layout } })
     }
 
     /// Binds the grids if an operand of `dispatch` needs them.
     fn lend_grids(&self, dispatch: Dispatch) -> Dispatch {
-        let is_needed = dispatch.kernel.slots.iter().any(|slot| wgsl::grid_start(slot.dtype).is_some());
+        let is_needed = dispatch.kernel.slots.iter().any(|slot| grid_start(slot.dtype).is_some());
         if is_needed { dispatch.read("grids", &self.grids, 1) } else { dispatch }
     }
 }
@@ -112,21 +122,24 @@ pub(crate) fn rounds_to_half(capabilities: &Capabilities, node: &Node) -> bool {
     }
 }
 
-/// The dispatches that compute `steps`.
+/// The dispatches that compute `steps`, each with the features that `features_for` gives it.
 pub(crate) fn lower(
     capabilities: &Capabilities,
     steps: &[&[Node]],
     bindings: &Bindings,
     workspace: &Workspace,
+    mut features_for: impl FnMut(&[Node]) -> Result<Features>,
 ) -> Result<Vec<Dispatch>> {
-    let mut lowering = Lowering { capabilities, bindings, workspace, dispatches: Vec::new() };
+    let mut dispatches = Vec::new();
     for nodes in steps {
         let step = Step::find(capabilities, nodes).filter(|step| step.node_count() == nodes.len());
         let unfused = || Error::new(ErrorKind::Invalid, "the GPU was given a step that it did not fuse");
-        lowering.step(step.ok_or_else(unfused)?)?;
+        let capabilities = &Capabilities { features: features_for(nodes)?, ..*capabilities };
+        Lowering { capabilities, bindings, workspace, dispatches: &mut dispatches }
+            .step(step.ok_or_else(unfused)?)?;
     }
     let mut dispatches: Vec<_> =
-        lowering.dispatches.into_iter().map(|dispatch| workspace.lend_grids(dispatch)).collect();
+        dispatches.into_iter().map(|dispatch| workspace.lend_grids(dispatch)).collect();
     add_barriers(&mut dispatches);
     Ok(dispatches)
 }
@@ -135,7 +148,7 @@ struct Lowering<'a> {
     capabilities: &'a Capabilities,
     bindings: &'a Bindings,
     workspace: &'a Workspace,
-    dispatches: Vec<Dispatch>,
+    dispatches: &'a mut Vec<Dispatch>,
 }
 
 impl Lowering<'_> {
@@ -215,7 +228,17 @@ fn bindable_count(capabilities: &Capabilities, layout: &Layout, dim: usize) -> u
 }
 
 fn is_readable(layout: &Layout) -> bool {
-    wgsl::can_read(layout.dtype)
+    can_read(layout.dtype)
+}
+
+/// Whether the kernels know `dtype` as a type of real numbers.
+fn can_read(dtype: DType) -> bool {
+    use DType::*;
+    let has_fields =
+        matches!(dtype, Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 | Q2K | Q3K | Q4K | Q5K | Q6K | TQ1_0 | TQ2_0);
+    has_fields
+        || grid_start(dtype).is_some()
+        || matches!(dtype, F32 | F16 | BF16 | IQ4NL | IQ4XS | MXFP4 | NVFP4)
 }
 
 fn is_f32(layout: &Layout) -> bool {

@@ -9,7 +9,7 @@ use llamero_tensor::{
     RopeStyle, Scheduler, SlotTable, Tensor, Unary, conformance,
 };
 
-use crate::capabilities::{Capabilities, CooperativeMatrix, Features, Limits};
+use crate::capabilities::{Capabilities, CooperativeMatrix, Features, Language, Limits};
 use crate::dispatch::{Dispatch, Kernel, SUBMISSION_WORK, Template, submissions};
 
 /// Keeps the dispatches that it is asked to compile, with each of some sets of features, and runs nothing.
@@ -41,15 +41,17 @@ impl Backend for Recorder {
         super::fuse(&self.capabilities[0], nodes)
     }
     fn compile(&self, steps: &[&[Node]], bindings: &Bindings) -> Result<Box<dyn Program>> {
-        let workspace = super::Workspace::new(&host_buffer_type())?;
+        let workspace = super::Workspace::new(&host_buffer_type(), self.capabilities[0].features)?;
         for capabilities in &self.capabilities {
-            self.dispatches.lock().unwrap().extend(super::lower(capabilities, steps, bindings, &workspace)?);
+            let dispatches =
+                super::lower(capabilities, steps, bindings, &workspace, |_| Ok(capabilities.features))?;
+            self.dispatches.lock().unwrap().extend(dispatches);
         }
         Ok(Box::new(Idle))
     }
 }
 
-fn record(features: &[Features], work: impl FnOnce(Arc<dyn Backend>)) -> Vec<Dispatch> {
+fn record(language: Language, features: &[Features], work: impl FnOnce(Arc<dyn Backend>)) -> Vec<Dispatch> {
     let limits = Limits {
         max_allocation: 1 << 32,
         max_binding: 128 << 20,
@@ -60,7 +62,7 @@ fn record(features: &[Features], work: impl FnOnce(Arc<dyn Backend>)) -> Vec<Dis
     let device = Device::new("Recorder", "", DeviceKind::Gpu);
     let recorder = Arc::new(Recorder {
         device,
-        capabilities: features.iter().map(|&features| Capabilities { features, limits }).collect(),
+        capabilities: features.iter().map(|&features| Capabilities { features, limits, language }).collect(),
         dispatches: Mutex::default(),
     });
     work(recorder.clone());
@@ -72,6 +74,7 @@ fn every_feature(tile: u32) -> Features {
         subgroups: true,
         integer_dot: true,
         cooperative_matrix: Some(CooperativeMatrix { tile, subgroup_size: 32 }),
+        tensor_cores: false,
     }
 }
 
@@ -104,7 +107,7 @@ fn lower_layer(
     tokens: usize,
     cells: usize,
 ) -> Vec<Dispatch> {
-    record(&[features], |backend| plan(&backend, layer(weights, state, tokens, cells)))
+    record(Language::Wgsl, &[features], |backend| plan(&backend, layer(weights, state, tokens, cells)))
 }
 
 #[test]
@@ -115,6 +118,16 @@ fn a_layer_decodes_in_nine_dispatches_and_six_barriers() {
         assert_eq!(dispatches.iter().filter(|dispatch| dispatch.barrier).count(), 6);
         assert_eq!(submissions(&dispatches).len(), 1);
     }
+}
+
+#[test]
+fn matrices_that_share_an_input_round_it_once_for_the_tensor_cores() {
+    use Template::*;
+    let features = Features { tensor_cores: true, ..Features::default() };
+    let graph = layer(DType::Q4_0, DType::F16, 512, 4096);
+    let dispatches = record(Language::Cuda, &[features], |backend| plan(&backend, graph));
+    let count = |template| dispatches.iter().filter(|dispatch| dispatch.kernel.template == template).count();
+    assert_eq!([Round, MatMulTensor, Attention].map(count), [4, 7, 1]);
 }
 
 #[test]
@@ -173,7 +186,7 @@ fn plan(backend: &Arc<dyn Backend>, graph: Result<Graph>) {
 }
 
 fn templates(graph: Result<Graph>) -> Vec<Template> {
-    let dispatches = record(&[Features::default()], |backend| plan(&backend, graph));
+    let dispatches = record(Language::Wgsl, &[Features::default()], |backend| plan(&backend, graph));
     dispatches.iter().map(|dispatch| dispatch.kernel.template).collect()
 }
 
@@ -195,16 +208,15 @@ fn a_recurrent_pair_is_one_dispatch_and_elementwise_ops_ride_along() {
     }
 }
 
-/// The cases of the conformance suite that are declined, and the kernels of the others and of whole layers, with no
-/// feature and with all at both tile sizes.
-static SURVEY: LazyLock<(Vec<String>, Vec<Kernel>)> = LazyLock::new(|| {
+/// The cases of the conformance suite that are declined, and the kernels of the others and of whole layers, with each
+/// set of `features`.
+pub(crate) fn survey(language: Language, features: &[Features]) -> (Vec<String>, Vec<Kernel>) {
     let mut declined = Vec::new();
-    let dispatches = record(&[Features::default(), every_feature(8), every_feature(16)], |backend| {
+    let dispatches = record(language, features, |backend| {
         declined = conformance::run(backend.clone()).unsupported;
-        for (index, &weights) in DType::ALL.iter().filter(|&&dtype| crate::wgsl::can_read(dtype)).enumerate()
-        {
+        for (index, &weights) in DType::ALL.iter().filter(|&&dtype| super::can_read(dtype)).enumerate() {
             let state = [DType::F16, DType::Q8_0, DType::Q4_0, DType::BF16, DType::F32][index % 5];
-            for tokens in [1, 64] {
+            for tokens in [1, 4, 128] {
                 plan(&backend, layer(weights, state, tokens, 1024));
                 plan(&backend, experts(weights, tokens));
             }
@@ -215,7 +227,22 @@ static SURVEY: LazyLock<(Vec<String>, Vec<Kernel>)> = LazyLock::new(|| {
     let mut seen = HashSet::new();
     let kernels = dispatches.into_iter().map(|dispatch| dispatch.kernel);
     (declined, kernels.filter(|kernel| seen.insert(kernel.clone())).collect())
-});
+}
+
+/// That of WGSL, with no feature and with all at both tile sizes.
+pub(crate) static SURVEY: LazyLock<(Vec<String>, Vec<Kernel>)> =
+    LazyLock::new(|| survey(Language::Wgsl, &[Features::default(), every_feature(8), every_feature(16)]));
+
+/// Those of `kernels` that are the first with some value of a template's define, or with some type and alignment.
+pub(crate) fn novel(kernels: &[Kernel]) -> impl Iterator<Item = &Kernel> {
+    let (mut defines, mut operands) = (HashSet::new(), HashSet::new());
+    kernels.iter().filter(move |kernel| {
+        let known = defines.len() + operands.len();
+        defines.extend(kernel.defines.iter().map(|define| (kernel.template, define)));
+        operands.extend(kernel.slots.iter().map(|slot| (slot.dtype, slot.alignment)));
+        defines.len() + operands.len() > known
+    })
+}
 
 #[test]
 fn no_op_of_a_model_is_declined() {
@@ -249,16 +276,8 @@ fn no_op_of_a_model_is_declined() {
 /// Compiling them all takes long, and is left to the next test.
 #[test]
 fn every_flag_of_every_template_and_every_type_compiles() {
-    let (mut defines, mut operands) = (HashSet::new(), HashSet::new());
-    for kernel in &SURVEY.1 {
-        let known = defines.len() + operands.len();
-        defines.extend(kernel.defines.iter().map(|define| (kernel.template, define)));
-        operands.extend(kernel.slots.iter().map(|slot| (slot.dtype, slot.alignment)));
-        if defines.len() + operands.len() > known {
-            crate::vulkan::spirv::compile(kernel).unwrap_or_else(|error| panic!("{error}"));
-        }
-    }
-    assert!(defines.len() > 100 && operands.len() > 26);
+    let compile = |kernel| crate::vulkan::spirv::compile(kernel).unwrap_or_else(|error| panic!("{error}"));
+    assert!(Vec::from_iter(novel(&SURVEY.1).map(compile)).len() > 60);
 }
 
 #[test]

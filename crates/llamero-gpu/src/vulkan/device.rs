@@ -2,13 +2,14 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ash::vk;
-use llamero_tensor::{Error, ErrorKind, Result};
+use llamero_tensor::{Error, Result};
 
-use super::discover::{DeviceInfo, loader};
+use super::discover::{Physical, loader};
 use super::{failed, heaps};
+use crate::allowance::{Allowance, Share};
+use crate::device::DeviceInfo;
 
 /// Every object made from the device holds one of these, so it is destroyed last.
 pub(super) struct Device {
@@ -16,15 +17,14 @@ pub(super) struct Device {
     pub queue_family: u32,
     tensor_types: Vec<usize>,
     staging_types: Vec<usize>,
-    allocated: AtomicU64,
-    limit: u64,
+    allowance: Arc<Allowance>,
 }
 
 impl Device {
-    pub fn open(info: &DeviceInfo, limit: Option<u64>) -> Result<Self> {
+    pub fn open(info: &DeviceInfo, physical: &Physical, allowance: Arc<Allowance>) -> Result<Self> {
         let (has_units, has_dot) = (info.features.cooperative_matrix.is_some(), info.features.integer_dot);
         let queues = [vk::DeviceQueueCreateInfo::default()
-            .queue_family_index(info.queue_family)
+            .queue_family_index(physical.queue_family)
             .queue_priorities(&[1.0])];
         // A fault in a kernel then cannot reach beyond its bindings.
         let core = vk::PhysicalDeviceFeatures::default().robust_buffer_access(true);
@@ -40,7 +40,7 @@ impl Device {
         let mut units = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
         let extensions = [
             (has_units, ash::khr::cooperative_matrix::NAME),
-            (info.is_layered, ash::khr::portability_subset::NAME),
+            (physical.is_layered, ash::khr::portability_subset::NAME),
         ];
         let extensions: Vec<_> =
             extensions.iter().filter(|(wanted, _)| *wanted).map(|(_, name)| name.as_ptr()).collect();
@@ -56,20 +56,15 @@ impl Device {
             request = request.push_next(&mut units);
         }
         // SAFETY: the handle comes from this instance, and the driver refuses features that the device lacks.
-        let handle = unsafe { loader()?.1.create_device(info.handle, &request, None) }
+        let handle = unsafe { loader()?.1.create_device(physical.handle, &request, None) }
             .map_err(failed("open the device"))?;
         Ok(Self {
             handle,
-            queue_family: info.queue_family,
-            tensor_types: heaps::tensor_types(&info.memory_types, &info.heaps),
-            staging_types: heaps::staging_types(&info.memory_types),
-            allocated: AtomicU64::new(0),
-            limit: limit.unwrap_or(u64::MAX),
+            queue_family: physical.queue_family,
+            tensor_types: heaps::tensor_types(&physical.memory_types, &info.heaps),
+            staging_types: heaps::staging_types(&physical.memory_types),
+            allowance,
         })
-    }
-
-    pub fn allocated_bytes(&self) -> u64 {
-        self.allocated.load(Relaxed)
     }
 }
 
@@ -92,8 +87,7 @@ impl Drop for Device {
 pub(super) struct Allocation {
     pub buffer: vk::Buffer,
     memory: vk::DeviceMemory,
-    /// The bytes that count toward the limit.
-    counted: u64,
+    counted: Option<Share>,
     device: Arc<Device>,
 }
 
@@ -101,15 +95,7 @@ impl Allocation {
     /// In the device's own memory, within its limit.
     pub fn for_tensors(device: &Arc<Device>, size: usize) -> Result<Self> {
         let (mut allocation, needs) = Self::unbound(device, size)?;
-        let within_limit = |total: u64| total.checked_add(needs.size).filter(|&total| total <= device.limit);
-        device.allocated.fetch_update(Relaxed, Relaxed, within_limit).map_err(|total| {
-            let message = format!(
-                "{size} more bytes of GPU memory, after {total}, would pass the limit of {}",
-                device.limit
-            );
-            Error::new(ErrorKind::OutOfMemory, message)
-        })?;
-        allocation.counted = needs.size;
+        allocation.counted = Some(device.allowance.take(needs.size)?);
         allocation.bind(needs, &device.tensor_types).map(|()| allocation)
     }
 
@@ -123,7 +109,7 @@ impl Allocation {
         unsafe {
             let buffer = device.create_buffer(&request, None).map_err(failed("create a buffer"))?;
             let allocation =
-                Self { buffer, memory: vk::DeviceMemory::null(), counted: 0, device: device.clone() };
+                Self { buffer, memory: vk::DeviceMemory::null(), counted: None, device: device.clone() };
             Ok((allocation, device.get_buffer_memory_requirements(buffer)))
         }
     }
@@ -155,7 +141,6 @@ impl Drop for Allocation {
             self.device.destroy_buffer(self.buffer, None);
             self.device.free_memory(self.memory, None);
         }
-        self.device.allocated.fetch_sub(self.counted, Relaxed);
     }
 }
 

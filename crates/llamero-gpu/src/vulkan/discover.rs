@@ -4,76 +4,34 @@ use std::ffi::CStr;
 use std::sync::LazyLock;
 
 use ash::{Entry, Instance, khr, vk};
-use llamero_tensor::{Error, ErrorKind, Result};
-use serde::Serialize;
+use llamero_tensor::{Error, Result};
 
 use super::failed;
-use super::heaps::{self, Heap, MemoryType};
-use crate::capabilities::{CooperativeMatrix, Features, Limits, OVERREAD};
-
-/// Kernels address bytes in 32 bits.
-const MAX_BINDING: usize = 1 << 31;
+use super::heaps::{self, MemoryType};
+use crate::capabilities::{CooperativeMatrix, Features, Limits, MAX_BINDING, OVERREAD};
+use crate::device::{Api, DeviceClass, DeviceInfo, Handle, Heap};
 
 /// The loader and one instance, kept until the process ends: some drivers do not survive being unloaded.
 static LOADER: LazyLock<Result<(Entry, Instance)>> = LazyLock::new(load);
 
-/// The kind of hardware behind a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DeviceClass {
-    /// A card with memory of its own.
-    Discrete,
-    /// A GPU that shares the host's memory.
-    Integrated,
-    /// A GPU seen through a hypervisor.
-    Virtual,
-    /// The CPU, acting as a GPU.
-    Software,
-}
-
-/// A usable device, as it was when it was listed.
-#[derive(Clone, Debug, Serialize)]
-pub struct DeviceInfo {
-    /// `Vulkan0`, `Vulkan1` and so on, discrete cards first.
-    pub name: String,
-    /// The maker's name for it.
-    pub description: String,
-    /// The maker.
-    pub vendor: String,
-    /// The kind of hardware.
-    pub class: DeviceClass,
-    /// The driver and its version.
-    pub driver: String,
-    /// Tells it from other devices, across runs and APIs.
-    pub uuid: String,
-    /// Its pools of memory.
-    pub heaps: Vec<Heap>,
-    /// The bytes that tensors can take now.
-    pub budget: u64,
-    /// The sizes that it can handle.
-    pub limits: Limits,
-    /// The optional features that kernels will use.
-    pub features: Features,
-    #[serde(skip)]
+/// A device as the loader knows it.
+#[derive(Clone)]
+pub(crate) struct Physical {
     pub(super) handle: vk::PhysicalDevice,
-    #[serde(skip)]
     pub(super) queue_family: u32,
     /// Vulkan is layered over another API, as MoltenVK is.
-    #[serde(skip)]
     pub(super) is_layered: bool,
-    #[serde(skip)]
     pub(super) memory_types: Vec<MemoryType>,
 }
 
-/// The devices that can run our kernels. An error says why there is none.
-pub fn devices() -> Result<Vec<DeviceInfo>> {
-    let disabled = disabled_features()?;
+/// The devices that can run our kernels, discrete cards first.
+pub(crate) fn devices() -> Result<Vec<DeviceInfo>> {
     let (entry, instance) = loader()?;
     // SAFETY: the instance is never destroyed.
     let handles = unsafe { instance.enumerate_physical_devices() }.map_err(failed("list its devices"))?;
     let (mut found, mut reasons) = (Vec::new(), Vec::new());
     for handle in handles {
-        match describe(entry, instance, handle, &disabled) {
+        match describe(entry, instance, handle) {
             // Two drivers can offer one card.
             Ok(info) if found.iter().any(|other: &DeviceInfo| other.uuid == info.uuid) => {}
             Ok(info) => found.push(info),
@@ -97,7 +55,7 @@ pub(super) fn loader() -> Result<&'static (Entry, Instance)> {
 }
 
 fn unavailable(reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Unsupported, format_args!("Vulkan is unavailable: {reason}"))
+    Api::Vulkan.unavailable(reason)
 }
 
 fn load() -> Result<(Entry, Instance)> {
@@ -127,27 +85,8 @@ fn load() -> Result<(Entry, Instance)> {
     }
 }
 
-/// The features that the user switched off, for a driver that gets one wrong.
-fn disabled_features() -> Result<Vec<&'static str>> {
-    let known = |name: &str| {
-        let found =
-            ["subgroups", "integer_dot", "cooperative_matrix"].into_iter().find(|&known| known == name);
-        let message = || {
-            format!("LLAMERO_VULKAN_DISABLE lists subgroups, integer_dot or cooperative_matrix, not {name:?}")
-        };
-        found.ok_or_else(|| Error::new(ErrorKind::Invalid, message()))
-    };
-    let names = std::env::var("LLAMERO_VULKAN_DISABLE").unwrap_or_default();
-    names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(known).collect()
-}
-
 /// The facts about a device, or why it cannot be used.
-fn describe(
-    entry: &Entry,
-    instance: &Instance,
-    handle: vk::PhysicalDevice,
-    disabled: &[&str],
-) -> Result<DeviceInfo, String> {
+fn describe(entry: &Entry, instance: &Instance, handle: vk::PhysicalDevice) -> Result<DeviceInfo, String> {
     // SAFETY: `handle` comes from `instance`.
     let (properties, families, extensions) = unsafe {
         (
@@ -190,17 +129,14 @@ fn describe(
         vk::PhysicalDeviceType::CPU => DeviceClass::Software,
         _ => DeviceClass::Virtual,
     };
-    let subgroups = !disabled.contains(&"subgroups")
-        && v11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
+    let subgroups = v11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
         && v11.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::ARITHMETIC);
     let mut features = Features { subgroups, ..Features::default() };
     if properties.api_version >= vk::API_VERSION_1_3 {
-        let units = (has_extension(khr::cooperative_matrix::NAME)
-            && !disabled.contains(&"cooperative_matrix"))
-        .then(|| khr::cooperative_matrix::Instance::new(entry, instance));
+        let units = has_extension(khr::cooperative_matrix::NAME)
+            .then(|| khr::cooperative_matrix::Instance::new(entry, instance));
         (features.integer_dot, features.cooperative_matrix) =
             newer_features(instance, handle, class, v12.driver_id, v11.subgroup_size, units);
-        features.integer_dot &= !disabled.contains(&"integer_dot");
     }
     let (heaps, memory_types) = memory(instance, handle, has_extension(ash::ext::memory_budget::NAME));
     Ok(DeviceInfo {
@@ -225,10 +161,12 @@ fn describe(
             subgroup_size: v11.subgroup_size as usize,
         },
         features,
-        handle,
-        queue_family: queue_family as u32,
-        is_layered: has_extension(khr::portability_subset::NAME),
-        memory_types,
+        handle: Handle::Vulkan(Physical {
+            handle,
+            queue_family: queue_family as u32,
+            is_layered: has_extension(khr::portability_subset::NAME),
+            memory_types,
+        }),
     })
 }
 

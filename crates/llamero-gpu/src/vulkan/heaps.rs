@@ -1,18 +1,8 @@
 //! Which memory to use, and how much of it there is. These are pure functions of what the driver reports.
 
 use ash::vk::MemoryPropertyFlags as Flags;
-use serde::Serialize;
 
-/// A pool of memory that a device can use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Heap {
-    /// Its size in bytes.
-    pub size: u64,
-    /// The bytes that this process can still allocate in it.
-    pub budget: u64,
-    /// Whether it is the device's own, fast memory.
-    pub device_local: bool,
-}
+use crate::device::Heap;
 
 impl Heap {
     /// `reported` is the driver's budget and this process's use, if it tells.

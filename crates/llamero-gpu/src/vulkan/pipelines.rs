@@ -1,7 +1,6 @@
 //! Compiling each kernel once for a process, and once for a driver with the help of a file.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +9,9 @@ use llamero_tensor::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::device::Device;
-use super::{DeviceInfo, failed, spirv};
+use super::{failed, spirv};
+use crate::cache_file;
+use crate::device::DeviceInfo;
 use crate::dispatch::{Dispatch, Kernel};
 
 /// Saving rewrites the whole file, so it waits for this many new pipelines, or else for the end.
@@ -37,12 +38,7 @@ impl Pipelines {
     pub fn new(device: Arc<Device>, info: &DeviceInfo, folder: Option<&Path>) -> Result<Self> {
         let identity = xxh3_64(format!("{} {}", info.uuid, info.driver).as_bytes());
         let file = folder.map(|folder| folder.join(format!("vulkan-{identity:016x}.pipelines")));
-        let contents = file.as_ref().and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
-        // Drivers trust this data, and crash on a damaged file.
-        let intact = contents
-            .split_first_chunk()
-            .filter(|(checksum, data)| u64::from_le_bytes(**checksum) == xxh3_64(data));
-        let data = intact.map_or(&[][..], |(_, data)| data);
+        let data = &file.as_deref().and_then(cache_file::read).unwrap_or_default();
         // SAFETY: the data is empty or is what a driver once gave us; a driver ignores that of another.
         let cache = unsafe {
             device.create_pipeline_cache(&vk::PipelineCacheCreateInfo::default().initial_data(data), None)
@@ -79,7 +75,7 @@ impl Pipelines {
         };
         let checksum = xxh3_64(&data);
         if std::mem::replace(&mut self.saved, checksum) != checksum
-            && let Err(error) = write_atomically(file, &[&checksum.to_le_bytes(), &data])
+            && let Err(error) = cache_file::write(file, &data)
         {
             tracing::warn!("compiled GPU kernels cannot be kept in {}: {error}", file.display());
             self.file = None;
@@ -95,14 +91,6 @@ impl Drop for Pipelines {
         // SAFETY: the cache is ours, and pipelines do not need it once they exist.
         unsafe { self.device.destroy_pipeline_cache(self.cache, None) }
     }
-}
-
-fn write_atomically(file: &Path, parts: &[&[u8]]) -> std::io::Result<()> {
-    let folder = file.parent().unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    parts.iter().try_for_each(|part| draft.write_all(part))?;
-    draft.persist(file).map(drop).map_err(|error| error.error)
 }
 
 impl Pipeline {

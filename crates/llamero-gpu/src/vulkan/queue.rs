@@ -7,11 +7,9 @@ use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 use llamero_tensor::backend::Statistics;
 use llamero_tensor::{Error, ErrorKind, Result};
 
-use super::device::{Device, Mapped};
+use super::device::{Allocation, Device, Mapped};
 use super::failed;
-
-/// The host memory that each open device holds for transfers. A fill takes far longer than a submission.
-pub const STAGING_BYTES: usize = 32 << 20;
+use crate::backend::{STAGING_BYTES, index_fault};
 
 pub(super) struct Queue {
     handle: vk::Queue,
@@ -63,8 +61,8 @@ impl Queue {
         Ok(queue)
     }
 
-    pub fn staging_buffer(&self) -> vk::Buffer {
-        self.staging.allocation.buffer
+    pub fn staging(&self) -> &Allocation {
+        &self.staging.allocation
     }
 
     pub fn fault_binding(&self) -> vk::DescriptorBufferInfo {
@@ -157,7 +155,7 @@ impl Queue {
             return Ok(());
         }
         fault.fill(0);
-        Err(Error::new(ErrorKind::OutOfRange, "a row, position or page given to the GPU is out of range"))
+        Err(index_fault())
     }
 
     /// Waits for everything.

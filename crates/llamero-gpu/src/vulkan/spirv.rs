@@ -1,8 +1,7 @@
 //! From a kernel to SPIR-V.
 
-use llamero_tensor::{Error, ErrorKind, Result};
+use llamero_tensor::Result;
 use naga::back::spv;
-use naga::valid::{Capabilities, ShaderStages, SubgroupOperationSet, ValidationFlags, Validator};
 
 use crate::dispatch::Kernel;
 use crate::wgsl;
@@ -25,24 +24,7 @@ const CAPABILITIES: [spv::Capability; 10] = {
 };
 
 pub(crate) fn compile(kernel: &Kernel) -> Result<Vec<u32>> {
-    let source = wgsl::source(kernel);
-    let broken = |cause: String| {
-        Error::new(
-            ErrorKind::Device,
-            format_args!(
-                "the {:?} kernel does not compile, which is a bug in llamero: {cause}",
-                kernel.template
-            ),
-        )
-    };
-    let mut module =
-        naga::front::wgsl::parse_str(&source).map_err(|error| broken(error.emit_to_string(&source)))?;
-    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
-    validator.subgroup_stages(ShaderStages::COMPUTE).subgroup_operations(SubgroupOperationSet::all());
-    validator.validate(&module).map_err(|error| broken(error.emit_to_string(&source)))?;
-    // Unused helpers would make the module ask for features, and drivers compile them for nothing.
-    naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
-    let analysis = validator.validate(&module).map_err(|error| broken(error.emit_to_string(&source)))?;
+    let (module, analysis) = wgsl::parse(kernel.template, &wgsl::source(kernel))?;
 
     // Kernels check their own indices, initialize their shared memory, end their loops and never divide by zero.
     let options = spv::Options {
@@ -56,7 +38,7 @@ pub(crate) fn compile(kernel: &Kernel) -> Result<Vec<u32>> {
         use_storage_input_output_16: false,
         ..spv::Options::default()
     };
-    let words =
-        spv::write_vec(&module, &analysis, &options, None).map_err(|error| broken(error.to_string()))?;
+    let words = spv::write_vec(&module, &analysis, &options, None)
+        .map_err(|error| wgsl::broken(kernel.template, error))?;
     Ok(super::repair::repair(&words))
 }

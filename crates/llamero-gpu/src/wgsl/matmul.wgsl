@@ -60,14 +60,19 @@ fn main(@builtin(workgroup_id) place: vec3u, @builtin(local_invocation_index) th
         inputs[loaded_at + 3u] = loaded_inputs[3];
         workgroupBarrier();
 
+        // Summing each group by itself keeps the error of a long row small.
+        var own_early = mat4x4f();
+        var own_late = mat4x4f();
         for (var step = 0u; step < 8u; step++) {
             let at = row * PITCH + step;
             let columns = transpose(mat4x4f(weights[at], weights[at + 16u * PITCH], weights[at + 32u * PITCH], weights[at + 48u * PITCH]));
-            early = add_four(early, columns, token * PITCH + step);
+            own_early = add_four(own_early, columns, token * PITCH + step);
             if is_wide {
-                late = add_four(late, columns, (token + 32u) * PITCH + step);
+                own_late = add_four(own_late, columns, (token + 32u) * PITCH + step);
             }
         }
+        early += own_early;
+        late += own_late;
     }
     finish_four(64u * place.y + row, 64u * place.x + token, place.z, early);
     finish_four(64u * place.y + row, 64u * place.x + token + 32u, place.z, late);

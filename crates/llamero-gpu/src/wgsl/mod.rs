@@ -1,27 +1,21 @@
-//! Generates a kernel's WGSL from its template.
+//! Generates a kernel's WGSL from its [template](crate::template).
 //!
-//! Templates have three directives: `#if NAME == N` or `#if NAME [|| NAME]...`, with `#else` and `#endif`, tests defines,
-//! and `#include FILE [as NAME]` pastes a file with each `$` replaced by `NAME`. The bindings and the `arguments` struct
-//! are generated. Each tensor `t` gets `t_row(index)`, the byte at which a row starts, and the functions in `read.wgsl`
-//! or `write.wgsl`.
+//! The bindings and the `arguments` struct are generated. Each tensor `t` gets `t_row(index)`, the byte at which a row
+//! starts, and the functions in `read.wgsl` or `write.wgsl`.
 
-mod codebooks;
+mod module;
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
+use llamero_quant::codebooks::IQ4;
 use llamero_tensor::DType;
 
-use crate::dispatch::{Kernel, Slot, Template};
-pub(crate) use codebooks::{grid_start, grid_table};
+use crate::codebooks::grid_start;
+use crate::dispatch::{Kernel, Slot};
+use crate::template::{Files, Preprocessor, files};
+pub(crate) use module::{broken, parse};
 
-macro_rules! files {
-    ($($name:literal),+ $(,)?) => {
-        &[$(($name, include_str!(concat!($name, ".wgsl")))),+]
-    };
-}
-
-const FILES: &[(&str, &str)] = files![
+pub(crate) const FILES: Files = files![".wgsl":
     "activation",
     "attention",
     "attention_merge",
@@ -58,48 +52,13 @@ const FILES: &[(&str, &str)] = files![
     "write",
 ];
 
-/// Whether `read.wgsl` knows `dtype` as a type of real numbers.
-pub(crate) fn can_read(dtype: DType) -> bool {
-    use DType::*;
-    let has_fields =
-        matches!(dtype, Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 | Q2K | Q3K | Q4K | Q5K | Q6K | TQ1_0 | TQ2_0);
-    has_fields
-        || grid_start(dtype).is_some()
-        || matches!(dtype, F32 | F16 | BF16 | IQ4NL | IQ4XS | MXFP4 | NVFP4)
-}
-
 pub(crate) fn source(kernel: &Kernel) -> String {
-    let file = match kernel.template {
-        Template::MatVec => "matvec",
-        Template::MatMul => "matmul",
-        Template::MatMulCooperative => "matmul_cooperative",
-        Template::Attention => "attention",
-        Template::AttentionMerge => "attention_merge",
-        Template::Store => "store",
-        Template::RopeTable => "rope_table",
-        Template::GetRows => "get_rows",
-        Template::Norm => "norm",
-        Template::Rank => "rank",
-        Template::Route => "route",
-        Template::Blend => "blend",
-        Template::Convolve => "convolve",
-        Template::Delta => "delta",
-        Template::Elementwise => "elementwise",
-    };
-    let mut defines: HashMap<_, _> = kernel.defines.iter().cloned().collect();
-    for Slot { name, dtype, alignment, .. } in &kernel.slots {
-        defines.insert(format!("{name}_{dtype}"), 1);
-        defines.insert(format!("{name}_QUANTIZED"), dtype.is_quantized().into());
-        defines.insert(format!("{name}_GRIDDED"), grid_start(*dtype).is_some().into());
-        defines.insert(format!("{name}_ALIGNMENT"), *alignment);
-    }
-
+    let (preprocessor, mut text) = (Preprocessor::new(FILES, kernel), String::new());
     // The template comes first, since `enable` lines must. WGSL declarations can be in any order.
-    let mut text = String::new();
-    expand(file, "", &defines, &mut text);
-    expand("common", "", &defines, &mut text);
+    preprocessor.expand(kernel.template.file(), "", &mut text);
+    preprocessor.expand("common", "", &mut text);
     for slot in &kernel.slots {
-        expand(if slot.written { "write" } else { "read" }, &slot.name, &defines, &mut text);
+        preprocessor.expand(if slot.written { "write" } else { "read" }, &slot.name, &mut text);
     }
     // Writing to a string cannot fail.
     let _ = declare(kernel, &mut text);
@@ -118,7 +77,7 @@ fn declare(kernel: &Kernel, text: &mut String) -> std::fmt::Result {
         writeln!(text, "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;")?;
         writeln!(text, "const {name}_BLOCK_BYTES = {}u;", dtype.block_bytes())?;
         writeln!(text, "const {name}_BLOCK_GROUPS = {}u;", dtype.block_len().div_ceil(32))?;
-        codebooks::declare(name, *dtype, text)?;
+        declare_codebook(name, *dtype, text)?;
         let steps: String =
             (1..*rank).map(|dim| format!(" + index[{}] * arguments.{name}_stride{dim}", dim - 1)).collect();
         writeln!(text, "fn {name}_row(index: vec3u) -> u32 {{ return arguments.{name}_start{steps}; }}")?;
@@ -126,22 +85,14 @@ fn declare(kernel: &Kernel, text: &mut String) -> std::fmt::Result {
     writeln!(text, "@group(0) @binding({}) var<storage, read_write> fault: array<u32>;", kernel.slots.len())
 }
 
-/// Appends the lines of `file` that its conditions select. An unknown file adds nothing, which the compiler reports.
-fn expand(file: &str, name: &str, defines: &HashMap<String, u32>, text: &mut String) {
-    let mut conditions = Vec::new();
-    for line in FILES.iter().filter(|entry| entry.0 == file).flat_map(|entry| entry.1.lines()) {
-        let line = line.replace('$', name);
-        let value = |name: &str| defines.get(name).copied().unwrap_or(0);
-        let selected = !conditions.contains(&false);
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["#if", name, "==", number] => conditions.push(number.parse() == Ok(value(name))),
-            ["#if", ref names @ ..] => conditions.push(names.iter().step_by(2).any(|name| value(name) != 0)),
-            ["#else"] => conditions.last_mut().into_iter().for_each(|condition| *condition = !*condition),
-            ["#endif"] => drop(conditions.pop()),
-            ["#include", file] if selected => expand(file, name, defines, text),
-            ["#include", file, "as", name] if selected => expand(file, name, defines, text),
-            _ if selected => text.extend([&line, "\n"]),
-            _ => {}
-        }
+/// The constants through which the tensor `name` finds its codebook.
+fn declare_codebook(name: &str, dtype: DType, text: &mut String) -> std::fmt::Result {
+    if let Some(start) = grid_start(dtype) {
+        writeln!(text, "const {name}_GRID = {start}u;")?;
     }
+    if matches!(dtype, DType::IQ4NL | DType::IQ4XS) {
+        let [a, b, c, d]: [u32; 4] = bytemuck::cast(IQ4);
+        writeln!(text, "const {name}_LEVELS = vec4u({a}u, {b}u, {c}u, {d}u);")?;
+    }
+    Ok(())
 }

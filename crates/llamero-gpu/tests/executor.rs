@@ -1,11 +1,11 @@
-//! The Vulkan back end on the first device that the loader offers.
+//! What every executor must do, on the device that `LLAMERO_TEST_DEVICE` names, or else on `Vulkan0`.
 #![cfg(test)]
 
 use std::cell::Cell;
+use std::path::Path;
 use std::sync::Arc;
 
-use llamero_gpu::Features;
-use llamero_gpu::vulkan::{DeviceInfo, Options, Vulkan, devices};
+use llamero_gpu::{Api, DeviceInfo, Features, Options};
 use llamero_tensor::backend::{Bindings, Layout, Node, Program};
 use llamero_tensor::{
     Backend, Buffer, BufferType, Context, DType, Device, ErrorKind, Graph, Op, PageTable, Reference, Result,
@@ -13,15 +13,25 @@ use llamero_tensor::{
     get_n, set_n,
 };
 
+fn options() -> Options {
+    Options {
+        memory_limit: None,
+        cache_dir: std::env::var_os("LLAMERO_CACHE").map(Into::into),
+        trusts_kernels: true,
+    }
+}
+
 fn open_with(options: &Options, change: impl FnOnce(&mut DeviceInfo)) -> Arc<dyn Backend> {
-    let mut info = devices().unwrap().remove(0);
+    let name = std::env::var("LLAMERO_TEST_DEVICE").unwrap_or_else(|_| "Vulkan0".into());
+    let devices = Api::of_device(&name).unwrap().devices().unwrap();
+    let mut info = devices.into_iter().find(|info| info.name == name).unwrap();
     change(&mut info);
     println!("{} with {:?}, subgroups of {}", info.driver, info.features, info.limits.subgroup_size);
-    Arc::new(Vulkan::open(&info, options).unwrap())
+    llamero_gpu::open(&info, options).unwrap()
 }
 
 fn open() -> Arc<dyn Backend> {
-    open_with(&Options::default(), |_| ())
+    open_with(&options(), |_| ())
 }
 
 /// One type for each way of reading and decoding. lavapipe takes seconds to compile the products of each, so the other
@@ -71,29 +81,29 @@ fn assert_conforms(whole: Arc<dyn Backend>, is_rare: bool) {
 }
 
 fn open_without_features() -> Arc<dyn Backend> {
-    open_with(&Options::default(), |info| info.features = Features::default())
+    open_with(&options(), |info| info.features = Features::default())
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn conforms_with_every_feature_of_the_device() {
     assert_conforms(open(), false);
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn conforms_with_no_feature() {
     assert_conforms(open_without_features(), false);
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn rare_types_conform_with_every_feature_of_the_device() {
     assert_conforms(open(), true);
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn rare_types_conform_with_no_feature() {
     assert_conforms(open_without_features(), true);
 }
@@ -135,14 +145,14 @@ fn assert_close(actual: &[f32], expected: &[f32]) {
 
 /// A device that binds 64 KiB and allocates 256, without the features that round.
 fn tiny_device() -> Arc<dyn Backend> {
-    open_with(&Options::default(), |info| {
+    open_with(&options(), |info| {
         (info.limits.max_binding, info.limits.max_allocation) = (64 << 10, 256 << 10);
         info.features = Features { subgroups: info.features.subgroups, ..Features::default() };
     })
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn a_weight_beyond_the_largest_binding_and_allocation_is_used_in_slices() {
     for (dtype, tokens) in [(DType::Q6K, 1), (DType::Q4_0, 20), (DType::F16, 3)] {
         let tied = |backend: &dyn Backend| {
@@ -160,7 +170,7 @@ fn ints(backend: &dyn Backend, shape: &[usize], value: impl Fn(usize) -> usize) 
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn experts_beyond_the_largest_binding_and_allocation_are_used_in_slices() {
     // Slices end inside experts. The last kind of expert is itself larger than a binding.
     for (dtype, rows, experts, tokens) in
@@ -186,7 +196,7 @@ fn experts_beyond_the_largest_binding_and_allocation_are_used_in_slices() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn activations_beyond_the_largest_binding_are_used_in_slices() {
     let mixed = |backend: &dyn Backend| {
         let (results, scores) = (
@@ -200,7 +210,7 @@ fn activations_beyond_the_largest_binding_are_used_in_slices() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn elementwise_ops_agree_as_the_epilogue_of_another_kernel() {
     type Chain = fn(&dyn Backend, &dyn Fn(&[usize]) -> Result<Tensor>) -> Result<Tensor>;
     // Each with the dispatches that it takes.
@@ -244,7 +254,7 @@ fn elementwise_ops_agree_as_the_epilogue_of_another_kernel() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn rotating_storing_and_attending_agree_fused_and_sliced_by_head() {
     for (style, dtype, tokens) in [(RopeStyle::Adjacent, DType::F32, 1), (RopeStyle::Halves, DType::F32, 21)]
     {
@@ -273,7 +283,7 @@ fn rotating_storing_and_attending_agree_fused_and_sliced_by_head() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn activations_and_sums_go_beyond_the_range_of_f16() {
     let activation = |token: usize| [1_048_576.0, 50.0, 0.25][token % 3];
     for tokens in [1, 40] {
@@ -287,7 +297,67 @@ fn activations_and_sums_go_beyond_the_range_of_f16() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
+fn large_tiles_long_rows_and_many_tokens_agree() {
+    // Rows that a matrix-vector kernel takes in several chunks, tiles of each size, and tokens beyond one rounding.
+    let shapes = [(17_408, 21, 1), (9216, 21, 6), (768, 150, 131), (8192, 3, 1900)];
+    let backend = open();
+    for (dtype, (width, rows, tokens)) in
+        [DType::Q4K, DType::Q6K, DType::F16].into_iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape)))
+    {
+        // Small whole numbers, which neither rounding changes.
+        let activation =
+            |at: usize| if at.is_multiple_of(32) { 127.0 } else { (at * at % 251) as f32 - 125.0 };
+        let product = |backend: &dyn Backend| {
+            filled(backend, dtype, &[width, rows], |at| (wave(at) * 4.0).round())?.matmul(&filled(
+                backend,
+                DType::F32,
+                &[width, tokens],
+                activation,
+            )?)
+        };
+        let (actual, expected) =
+            (compute(backend.clone(), product), compute(Arc::new(Reference::new()), product));
+        // Vulkan's matrix units round quantized weights to `f16`.
+        let bound = expected.iter().fold(0.0f32, |largest, value| largest.max(value.abs())) / 512.0;
+        assert!(
+            actual.iter().zip(&expected).all(|(a, e)| (a - e).abs() <= bound),
+            "{dtype} {width}x{rows}, {tokens} tokens"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the CUDA shim"]
+fn shim_cards_copy_peer_to_peer_or_decline_whole() {
+    let cards = Vec::from_iter(
+        Api::Cuda.devices().unwrap().iter().map(|info| llamero_gpu::open(info, &options()).unwrap()),
+    );
+    let empty = || {
+        Tensor::in_buffer(&Buffer::new(&cards[0].buffer_type(), 1200).unwrap(), 0, DType::F32, &[300])
+            .unwrap()
+    };
+    // The first card reaches the second, and not the third.
+    for (sources, is_direct) in [([0, 1], true), ([1, 2], false)] {
+        let new = |card: usize, step: usize| {
+            filled(&*cards[card], DType::F32, &[300], |at| (at * step) as f32).unwrap()
+        };
+        let (from, to) = ([new(sources[0], 1), new(sources[1], 2)], [(); 2].map(|()| empty()));
+        let submissions = || cards[sources[1]].statistics().submissions;
+        // The first copy between two cards also sends a test pattern.
+        copy_n(&[(&from[1], &empty())]).unwrap();
+        let before = submissions();
+        copy_n(&[(&from[0], &to[0]), (&from[1], &to[1])]).unwrap();
+        assert_eq!(submissions() == before, is_direct);
+        drop(from);
+        for (step, tensor) in (1..).zip(&to) {
+            assert_eq!(tensor.to_f32().unwrap(), Vec::from_iter((0..300).map(|at| (at * step) as f32)));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_batch_costs_one_submission_and_at_most_one_wait_for_each_fill_of_staging() {
     const SIZE: usize = 40 << 20;
     let (backend, mut context) = (open(), Context::no_alloc());
@@ -319,11 +389,11 @@ fn a_batch_costs_one_submission_and_at_most_one_wait_for_each_fill_of_staging() 
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn the_memory_limit_is_enforced_and_freed_memory_comes_back() {
-    let backend = open_with(&Options { memory_limit: Some(10 << 20), ..Options::default() }, |_| ());
+    let backend = open_with(&Options { memory_limit: Some(100 << 20), ..options() }, |_| ());
     let (idle, allocate) =
-        (backend.statistics().allocated_bytes, || Buffer::new(&backend.buffer_type(), 5 << 20));
+        (backend.statistics().allocated_bytes, || Buffer::new(&backend.buffer_type(), 50 << 20));
     let held = allocate().unwrap();
     assert_eq!(allocate().unwrap_err().kind(), ErrorKind::OutOfMemory);
     drop(held);
@@ -332,18 +402,21 @@ fn the_memory_limit_is_enforced_and_freed_memory_comes_back() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
-fn pipelines_are_kept_on_disk_and_a_damaged_file_is_replaced() {
+#[ignore = "needs a GPU"]
+fn kernels_are_kept_on_disk_and_a_damaged_file_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
-    let options = Options { cache_dir: Some(folder.path().join("new")), ..Options::default() };
+    let options = Options { cache_dir: Some(folder.path().join("new")), ..options() };
     let square = || {
         compute(open_with(&options, |_| ()), |backend| {
             filled(backend, DType::F32, &[3], |at| at as f32).and_then(|x| x.mul(&x))
         })
     };
     assert_eq!(square(), [0.0, 1.0, 4.0]);
-    let file = std::fs::read_dir(folder.path().join("new")).unwrap().next().unwrap().unwrap().path();
-    std::fs::write(&file, [0xff; 100]).unwrap();
+    let entries =
+        |folder: &Path| Vec::from_iter(std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+    let kept = entries(&folder.path().join("new"));
+    let files = if kept[0].is_dir() { entries(&kept[0]) } else { kept };
+    files.iter().for_each(|file| std::fs::write(file, [0xff; 100]).unwrap());
     assert_eq!(square(), [0.0, 1.0, 4.0]);
-    assert_ne!(std::fs::read(&file).unwrap(), [0xff; 100]);
+    assert!(!files.is_empty() && files.iter().all(|file| std::fs::read(file).unwrap() != [0xff; 100]));
 }

@@ -1,7 +1,5 @@
 //! The codebooks of the IQ types, in the forms that kernels read.
 
-use std::fmt::Write;
-
 use llamero_quant::codebooks::{self, Grid};
 use llamero_tensor::DType;
 
@@ -27,7 +25,7 @@ fn points<const N: usize>(grid: Grid<N>, bias: i8) -> Vec<u8> {
     (0..grid.points()).flat_map(|point| grid.point(point)).map(|value| (value + bias) as u8).collect()
 }
 
-/// All the grids. They are a buffer, since naga copies a constant array to each thread that indexes it.
+/// All the grids. They are a buffer, since a constant array is slow when each thread indexes it differently.
 pub(crate) fn grid_table() -> Vec<u8> {
     GRIDS.iter().flat_map(|(_, _, points)| points()).collect()
 }
@@ -36,16 +34,4 @@ pub(crate) fn grid_table() -> Vec<u8> {
 pub(crate) fn grid_start(dtype: DType) -> Option<usize> {
     let index = GRIDS.iter().position(|(dtypes, ..)| dtypes.contains(&dtype))?;
     Some(GRIDS[..index].iter().map(|(_, size, _)| size).sum())
-}
-
-/// The constants through which the tensor `name` finds its codebook.
-pub(super) fn declare(name: &str, dtype: DType, text: &mut String) -> std::fmt::Result {
-    if let Some(start) = grid_start(dtype) {
-        writeln!(text, "const {name}_GRID = {start}u;")?;
-    }
-    if matches!(dtype, DType::IQ4NL | DType::IQ4XS) {
-        let [a, b, c, d]: [u32; 4] = bytemuck::cast(codebooks::IQ4);
-        writeln!(text, "const {name}_LEVELS = vec4u({a}u, {b}u, {c}u, {d}u);")?;
-    }
-    Ok(())
 }
