@@ -33,6 +33,22 @@ pub enum Error {
     #[error("the chat template rejects this conversation: {0}")]
     Rejected(String),
 
+    /// A message or a tool is malformed. The fault is the caller's.
+    #[error("invalid conversation: {0}")]
+    Conversation(String),
+
+    /// The conversation has tools or calls, and the template would leave them out.
+    #[error("the chat template has no support for tools")]
+    NoTools,
+
+    /// The template takes tools, but its model's calls could not be read.
+    #[error("the chat template writes tool calls in a format that is not supported")]
+    UnknownToolFormat,
+
+    /// A schema, a pattern or a grammar does not compile, or cannot go on.
+    #[error("cannot apply the constraint: {0}")]
+    Constraint(String),
+
     /// Bytes that should be text are not.
     #[error("not a UTF-8 or UTF-16 text: {0}")]
     Encoding(String),

@@ -35,6 +35,10 @@ impl StreamDecoder {
         self.take(self.pending.len())
     }
 
+    pub(crate) fn is_mid_character(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     fn take(&mut self, len: usize) -> String {
         String::from_utf8_lossy(self.pending.drain(..len).as_slice()).into_owned()
     }

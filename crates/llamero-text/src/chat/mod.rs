@@ -1,20 +1,29 @@
 //! Chat templates: from a conversation to the prompt that a model was trained on.
 
+mod abilities;
+mod adapt;
+mod conversation;
 mod dialect;
 mod json;
 mod namespace;
+mod prepare;
 mod python;
 mod rewrite;
 mod shield;
 mod stack;
+mod turn;
 
 use std::error::Error as _;
+use std::sync::OnceLock;
 
 use llamero_gguf::Metadata;
 use minijinja::{Environment, Value};
 use serde_json::{Map, Value as Json, json};
 
+use self::abilities::Abilities;
+pub use self::conversation::{Conversation, ToolChoice};
 use self::dialect::Rejection;
+pub use self::prepare::Prepared;
 use self::stack::Stack;
 use crate::{Error, Result, Tokenizer, keys};
 
@@ -41,6 +50,9 @@ impl Message {
 pub struct ChatTemplate {
     jinja: Environment<'static>,
     stack: Stack,
+    source: String,
+    /// Found on first use, since that takes several renderings.
+    abilities: OnceLock<Abilities>,
 }
 
 impl ChatTemplate {
@@ -59,7 +71,12 @@ impl ChatTemplate {
         }
         jinja.add_global("tools", ());
         jinja.add_global("documents", ());
-        Ok(Self { jinja, stack })
+        Ok(Self { jinja, stack, source: source.to_owned(), abilities: OnceLock::new() })
+    }
+
+    /// The Jinja that it was compiled from.
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     /// The prompt as text, for people to read. Models get theirs from [`Self::encode`], since the
@@ -88,10 +105,7 @@ impl ChatTemplate {
     /// Like [`Self::encode`], given all of the template's variables. Every string in them is text.
     pub fn encode_variables(&self, tokenizer: &Tokenizer, variables: &Map<String, Json>) -> Result<Vec<u32>> {
         let marked = self.run(variables, &|text| shield::mark(tokenizer, text))?;
-        let (prompt, shielded) = shield::unmark(&marked);
-        let mut ids = tokenizer.encode_with(&prompt, |token| !shield::covers(&shielded, token));
-        tokenizer.ensure_bos(&mut ids);
-        Ok(ids)
+        Ok(encode_marked(tokenizer, &marked).1)
     }
 
     fn run(&self, variables: &Map<String, Json>, text: &impl Fn(&str) -> String) -> Result<String> {
@@ -102,6 +116,14 @@ impl ChatTemplate {
             jinja.get_template(NAME).and_then(|template| template.render(variables)).map_err(template_error)
         })
     }
+}
+
+/// The text and the ids of a prompt whose messages went through [`shield::mark`].
+fn encode_marked(tokenizer: &Tokenizer, marked: &str) -> (String, Vec<u32>) {
+    let (prompt, shielded) = shield::unmark(marked);
+    let mut ids = tokenizer.encode_with(&prompt, |token| !shield::covers(&shielded, token));
+    tokenizer.ensure_bos(&mut ids);
+    (prompt, ids)
 }
 
 /// Bounds the work of one rendering, since a template comes with a downloaded file. Some real ones

@@ -185,6 +185,14 @@ impl Tokenizer {
         ids
     }
 
+    /// The one token that `text` encodes to, if there is one.
+    pub(crate) fn token_spelled(&self, text: &str) -> Option<u32> {
+        match self.encode_with(text, |_| true)[..] {
+            [id] if self.piece(id) == text.as_bytes() => Some(id),
+            _ => None,
+        }
+    }
+
     pub(crate) fn ensure_bos(&self, ids: &mut Vec<u32>) {
         if let Some(bos) = self.bos.filter(|bos| self.add_bos && ids.first() != Some(bos)) {
             ids.insert(0, bos);
