@@ -1,5 +1,6 @@
 //! The engine: many sequences over one paged cache, advanced in flat, ragged batches.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use llamero_models::{Model, Spec};
@@ -110,6 +111,12 @@ impl Engine {
     /// Pages of the cache that no sequence holds.
     pub fn free_pages(&self) -> usize {
         self.ledger.free_pages()
+    }
+
+    /// The pages that any of `sequences` holds.
+    pub fn pages_held(&self, sequences: &[SequenceId]) -> usize {
+        let known = sequences.iter().filter_map(|&id| self.ledger.get(id).ok());
+        BTreeSet::from_iter(known.flat_map(|sequence| &sequence.holdings.pages)).len()
     }
 
     /// Every sequence, oldest first.
@@ -225,12 +232,13 @@ impl Engine {
         if self.spec().is_causal { Ok(()) } else { Err(Error::NoLogits) }
     }
 
+    /// Refuses a prompt that cannot be evaluated.
+    pub fn check_prompt(&self, prompt: &[u32]) -> Result<(), Error> {
+        check_prompt(prompt, self.longest_sequence(), self.spec().vocabulary)
+    }
+
     pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<(), Error> {
-        let vocabulary = self.spec().vocabulary;
-        match tokens.iter().find(|&&token| token as usize >= vocabulary) {
-            Some(&token) => Err(Error::UnknownToken { token, vocabulary }),
-            None => Ok(()),
-        }
+        check_tokens(tokens, self.spec().vocabulary)
     }
 
     /// Computes the state of `chunks`. The caller must commit or cancel the result.
@@ -287,6 +295,22 @@ impl Engine {
             owners.zip(self.runner.rows().chunks(width)).for_each(|(number, row)| receive(number, row));
         }
         Ok(())
+    }
+}
+
+/// [`Engine::check_prompt`], for a caller on another thread than the engine.
+pub fn check_prompt(prompt: &[u32], context: usize, vocabulary: usize) -> Result<(), Error> {
+    match prompt.len() {
+        0 => Err(Error::Invalid("the prompt is empty".to_owned())),
+        tokens if tokens > context => Err(Error::PromptTooLong { tokens, context }),
+        _ => check_tokens(prompt, vocabulary),
+    }
+}
+
+fn check_tokens(tokens: &[u32], vocabulary: usize) -> Result<(), Error> {
+    match tokens.iter().find(|&&token| token as usize >= vocabulary) {
+        Some(&token) => Err(Error::UnknownToken { token, vocabulary }),
+        None => Ok(()),
     }
 }
 

@@ -67,6 +67,23 @@ pub enum Error {
     /// An option or a batch makes no sense.
     #[error("{0}")]
     Invalid(String),
+    /// A prompt is longer than any sequence can be.
+    #[error("the prompt has {tokens} tokens, but the context holds only {context}")]
+    PromptTooLong {
+        /// Its length.
+        tokens: usize,
+        /// The longest that it may be.
+        context: usize,
+    },
+    /// An earlier failure has put the engine out of service.
+    #[error("the engine is out of service: {0}")]
+    Unavailable(String),
+    /// A token cannot be chosen.
+    #[error(transparent)]
+    Sampling(#[from] crate::sampling::Error),
+    /// A grammar cannot go on.
+    #[error(transparent)]
+    Text(#[from] llamero_text::Error),
     /// The model cannot be built.
     #[error(transparent)]
     Model(#[from] llamero_models::Error),
@@ -77,10 +94,18 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn is_out_of_memory(&self) -> bool {
-        let (Self::Tensor(error) | Self::Model(llamero_models::Error::Tensor(error))) = self else {
-            return false;
-        };
-        error.kind() == llamero_tensor::ErrorKind::OutOfMemory
+        self.tensor_kind() == Some(llamero_tensor::ErrorKind::OutOfMemory)
+    }
+
+    pub(crate) fn is_device_failure(&self) -> bool {
+        self.tensor_kind() == Some(llamero_tensor::ErrorKind::Device)
+    }
+
+    fn tensor_kind(&self) -> Option<llamero_tensor::ErrorKind> {
+        match self {
+            Self::Tensor(error) | Self::Model(llamero_models::Error::Tensor(error)) => Some(error.kind()),
+            _ => None,
+        }
     }
 }
 

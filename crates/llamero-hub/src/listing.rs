@@ -59,8 +59,17 @@ impl Listing {
         if !is_hex(&commit, 40) {
             return Err(Error::Protocol("a malformed commit id".into()));
         }
+        let files = match Self::files(client, &format!("{api}/tree/{commit}"), limit) {
+            // Some mirrors list only branches. Files are still fetched by commit, and must match their hashes.
+            Err(Error::Unavailable { .. }) => Self::files(client, &format!("{api}/tree/main"), limit),
+            outcome => outcome,
+        };
+        Ok(Self { commit, files: files? })
+    }
+
+    fn files(client: &Client, tree: &str, limit: Duration) -> Result<BTreeMap<String, Content>> {
         let mut files = BTreeMap::new();
-        let mut page = format!("{api}/tree/{commit}?recursive=true");
+        let mut page = format!("{tree}?recursive=true");
         for _ in 0..MAX_PAGES {
             let reply = client.get(&page, 0, Some(limit))?;
             let next = reply.header("link").and_then(next_page).map(str::to_owned);
@@ -73,9 +82,9 @@ impl Listing {
                     files.insert(path, content);
                 }
             }
-            let Some(next) = next else { return Ok(Self { commit, files }) };
+            let Some(next) = next else { return Ok(files) };
             // Mirrors pass on links to the public hub, so only the cursor is taken.
-            page = format!("{api}/tree/{commit}?{}", next.split_once('?').map_or("", |(_, query)| query));
+            page = format!("{tree}?{}", next.split_once('?').map_or("", |(_, query)| query));
         }
         Err(Error::Protocol(format!("the list of files has more than {MAX_PAGES} pages")))
     }

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use llamero_gguf::Value;
-use llamero_models::checkpoint::{Checkpoint, OpenOptions, TensorInfo};
+use llamero_models::checkpoint::{Checkpoint, TensorInfo};
 
-use crate::error::Internal;
-use crate::{DType, Result};
+use crate::{DType, Result, Weights};
 
 /// A model's metadata and its table of tensors, in GGUF's names.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,8 +62,10 @@ pub struct TensorEntry {
 impl Contents {
     /// Reads a GGUF file of any architecture, any shard of one, or a Hugging Face safetensors folder.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let options = OpenOptions { mmap: false, quant: None };
-        let checkpoint = Checkpoint::open(path.as_ref(), options).map_err(Internal::public)?;
+        Ok(Weights::open(path)?.contents())
+    }
+
+    pub(crate) fn of(checkpoint: &Checkpoint) -> Self {
         let pair = |(key, value): (&str, &Value)| MetadataEntry {
             key: key.to_owned(),
             stored_type: value.type_name(),
@@ -76,10 +77,10 @@ impl Contents {
             shape: info.shape.clone(),
             bytes: info.byte_len() as u64,
         };
-        Ok(Self {
+        Self {
             metadata: checkpoint.metadata().iter().map(pair).collect(),
             tensors: checkpoint.tensors().map(tensor).collect(),
-        })
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turning texts into vectors.
 
-use llamero_engine::{Chunk, Logits, SequenceId};
+use llamero_engine::{Chunk, Logits, Pooler, SequenceId};
 use llamero_tensor::PAGE_TOKENS;
 
 use crate::error::Internal;
@@ -18,6 +18,17 @@ pub enum Pooling {
     First,
     /// That of the last token.
     Last,
+}
+
+impl Pooling {
+    pub(crate) fn inner(self) -> Option<llamero_models::Pooling> {
+        match self {
+            Self::None => None,
+            Self::Mean => Some(llamero_models::Pooling::Mean),
+            Self::First => Some(llamero_models::Pooling::First),
+            Self::Last => Some(llamero_models::Pooling::Last),
+        }
+    }
 }
 
 impl Model {
@@ -88,28 +99,16 @@ impl Session {
         pooling: Pooling,
         receive: &mut dyn FnMut(usize, &[f32]),
     ) -> Result<(), llamero_engine::Error> {
-        let (logits, mut chunks) =
-            (if pooling == Pooling::Last { Logits::Last } else { Logits::All }, Vec::new());
+        let (mut poolers, mut chunks) = (Vec::new(), Vec::new());
         for &tokens in texts {
-            let sequence = self.engine.add_sequence()?;
+            let (sequence, pooler) =
+                (self.engine.add_sequence()?, Pooler::new(pooling.inner(), tokens.len()));
             sequences.push(sequence);
-            chunks.push(Chunk { sequence, tokens, logits });
+            chunks.push(Chunk { sequence, tokens, logits: Logits::Tail(tokens.len() - pooler.first_row()) });
+            poolers.push(pooler);
         }
-        let (mut position, mut sums) = (0, vec![0.0; self.engine.spec().width]);
         self.engine.embed(&chunks, |index, row| {
-            let len = texts[index].len();
-            match pooling {
-                Pooling::First if position > 0 => {}
-                Pooling::Mean => {
-                    sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value));
-                    if position + 1 == len {
-                        let means = sums.iter_mut().map(|sum| (std::mem::take(sum) / len as f64) as f32);
-                        receive(index, &Vec::from_iter(means));
-                    }
-                }
-                _ => receive(index, row),
-            }
-            position = (position + 1) % len;
+            poolers[index].push(row).iter().for_each(|embedding| receive(index, embedding))
         })
     }
 }

@@ -106,7 +106,10 @@ impl Internal for llamero_text::Error {
     fn class(&self) -> ErrorKind {
         match self {
             Self::UnsupportedTokenizer(_) | Self::UnknownPreTokenizer(_) => ErrorKind::Unsupported,
-            Self::Rejected(_) | Self::Encoding(_) => ErrorKind::InvalidInput,
+            Self::NoTools | Self::UnknownToolFormat => ErrorKind::Unsupported,
+            Self::Rejected(_) | Self::Encoding(_) | Self::Conversation(_) | Self::Constraint(_) => {
+                ErrorKind::InvalidInput
+            }
             _ => ErrorKind::InvalidModel,
         }
     }
@@ -140,7 +143,12 @@ impl Internal for llamero_engine::Error {
     fn class(&self) -> ErrorKind {
         use llamero_engine::FileProblem as Problem;
         match self {
-            Self::ContextFull { .. } | Self::CacheFull { .. } => ErrorKind::ContextFull,
+            Self::ContextFull { .. } | Self::CacheFull { .. } | Self::PromptTooLong { .. } => {
+                ErrorKind::ContextFull
+            }
+            Self::Sampling(error) => error.class(),
+            Self::Text(error) => error.class(),
+            Self::Unavailable(_) => ErrorKind::Device,
             Self::Model(error) => error.class(),
             Self::NoLogits => ErrorKind::Unsupported,
             Self::NotFinite => ErrorKind::InvalidModel,

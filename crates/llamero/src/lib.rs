@@ -17,16 +17,25 @@
 //!
 //! A model is weights and a [`Tokenizer`]; it never changes, and threads can share it. A session holds the state
 //! of one or more [`Sequence`]s, and [`Session::evaluate`] advances any number of them in one batch.
-//! Sequences can be forked and rewound, and saved to a [`State`] or a file.
+//! Sequences can be forked and rewound, and saved to a [`State`] or a file. A [`Service`] lets many threads or tasks
+//! share one session's batches.
 //!
 //! Whatever falls short of what was asked for, such as a context reduced to fit memory, is reported as a
 //! [`tracing`] warning.
 
+// The command line names the library as any other program would.
+#[cfg(feature = "cli")]
+extern crate self as llamero;
+
 mod backends;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod contents;
 mod convert;
 mod embed;
 mod error;
+mod grammar;
 mod hub;
 mod model;
 mod placement;
@@ -34,32 +43,42 @@ mod platform;
 mod profile;
 mod reply;
 mod sampling;
+#[cfg(feature = "server")]
+mod server;
+mod service;
 mod session;
 mod speculation;
 mod state;
 mod survey;
 pub mod tensor;
 mod text;
+mod weights;
 
 pub use backends::{CpuLimits, OpTime};
 pub use contents::{Contents, MetadataEntry, MetadataValue, TensorEntry};
 pub use convert::{Conversion, ConvertOptions};
 pub use embed::Pooling;
 pub use error::{Error, ErrorKind, Result};
+pub use grammar::Grammar;
 pub use hub::{HubModel, Progress};
+pub use llamero_engine::normalized;
 pub use llamero_models::checkpoint::{Quantization, RopeOptions, RopeScaling, UnknownQuantization};
 pub use llamero_quant::DType;
 pub use model::{Model, ModelOptions};
 pub use placement::{DeviceUse, GpuLayers, Placement, Statistics};
 pub use reply::{FinishReason, Reply, ReplyOptions, ReplyStats};
 pub use sampling::Sampling;
+#[cfg(feature = "server")]
+pub use server::Server;
+pub use service::{Embedding, ReplyStream, Service, ServiceStats};
 pub use session::{Chunk, Logits, Sequence, Session, SessionOptions};
 pub use speculation::Speculation;
 pub use state::State;
 pub use text::{EncodeOptions, Message, Tokenizer, decode_text};
+pub use weights::Weights;
 
 /// Facts about this machine and this process.
 pub mod system {
-    pub use crate::platform::{cache_dir, cpu_name, default_threads, peak_memory};
+    pub use crate::platform::{cache_dir, cpu_name, default_threads, lock_memory, peak_memory};
     pub use crate::survey::{DeviceClass, DeviceFacts, Heap, Survey, survey};
 }

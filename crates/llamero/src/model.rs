@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use llamero_engine::sampling::SamplingParams;
 use llamero_models::checkpoint::{Checkpoint, OpenOptions};
+use llamero_text::Grammars;
 
 use crate::error::Internal;
 use crate::placement::{Placed, Planning, Settings};
-use crate::{HubModel, Placement, Quantization, Result, RopeOptions, SessionOptions, Tokenizer};
+use crate::{HubModel, Placement, Quantization, Result, RopeOptions, Sampling, SessionOptions, Tokenizer};
 
 /// How to load a [`Model`].
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,7 @@ pub struct ModelOptions {
     pub(crate) placement: Settings,
     adapters: Vec<(PathBuf, f32)>,
     rope: RopeOptions,
+    chat_template: Option<String>,
 }
 
 impl ModelOptions {
@@ -49,6 +52,11 @@ impl ModelOptions {
         Self { rope, ..self }
     }
 
+    /// Replaces the model's chat template with this Jinja source.
+    pub fn chat_template(self, source: impl Into<String>) -> Self {
+        Self { chat_template: Some(source.into()), ..self }
+    }
+
     /// The model at `path`, as these options make it.
     pub(crate) fn checkpoint(&self, path: &Path) -> Result<Checkpoint> {
         let open = || {
@@ -75,6 +83,9 @@ pub(crate) struct Loaded {
     pub planned_session: SessionOptions,
     /// Tells saved state of these weights from that of others.
     pub fingerprint: u64,
+    /// Sorting the vocabulary takes a moment, and most replies have no grammar.
+    pub grammars: OnceLock<Result<Grammars>>,
+    sampling: Sampling,
     tokenizer: Tokenizer,
     architecture: String,
     parameters: u64,
@@ -111,12 +122,17 @@ impl Model {
         let parameters = checkpoint.tensors().map(|info| info.shape.iter().product::<usize>() as u64).sum();
 
         let fingerprint = checkpoint.fingerprint().map_err(Internal::public)?;
-        let metadata = checkpoint.metadata();
+        // This says best why a file is no model, so it comes before the tokenizer.
+        let (planning, metadata) = (Planning::new(checkpoint, fingerprint, options)?, checkpoint.metadata());
+        let mut tokenizer = Tokenizer::from_metadata(metadata)?;
+        options.chat_template.iter().try_for_each(|source| tokenizer.replace_template(source))?;
         Ok(Self(Arc::new(Loaded {
-            placed: Planning::new(checkpoint, fingerprint, options)?.load()?,
+            placed: planning.load()?,
             planned_session: options.placement.session.clone(),
             fingerprint,
-            tokenizer: Tokenizer::from_metadata(metadata)?,
+            grammars: OnceLock::new(),
+            sampling: Sampling(SamplingParams::recommended(metadata)),
+            tokenizer,
             architecture: metadata
                 .required::<&str>("general.architecture")
                 .map_err(Internal::public)?
@@ -129,6 +145,11 @@ impl Model {
     /// The model's tokenizer and chat template.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.0.tokenizer
+    }
+
+    /// The default settings, with those that the model's file recommends in their place.
+    pub fn sampling(&self) -> Sampling {
+        self.0.sampling.clone()
     }
 
     /// Where its layers are.

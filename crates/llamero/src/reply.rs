@@ -4,16 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use llamero_engine::CHECKPOINT_SPREAD;
-use llamero_engine::sampling::Sampler;
+use llamero_engine::reuse::{checkpoints, common_prefix};
+use llamero_engine::{End, Style, Writer};
 use llamero_tensor::PAGE_TOKENS;
-use llamero_text::{StopMatcher, StreamDecoder};
+use llamero_text::ReplyEvent;
 
 use crate::error::Internal;
-use crate::{Chunk, Error, ErrorKind, Logits, Model, Result, Sampling, Sequence, Session};
-
-/// From one turn to the next, chat templates change at most this many tokens at the end of a prompt.
-const TEMPLATE_TAIL: usize = 16;
+use crate::{Chunk, ErrorKind, Grammar, Logits, Model, Result, Sampling, Sequence, Session};
 
 /// A wrong guess leaves a recurrent model's tokens waiting. From this many on, a pass without guesses takes them in.
 const MOST_WAITING: usize = 8;
@@ -22,22 +19,28 @@ const MOST_WAITING: usize = 8;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ReplyOptions {
-    sampling: Sampling,
-    max_tokens: Option<usize>,
+    sampling: Option<Sampling>,
+    grammar: Option<Grammar>,
+    pub(crate) max_tokens: Option<usize>,
     stops: Vec<String>,
     ignore_end_of_turn: bool,
-    cancel: Option<Arc<AtomicBool>>,
+    pub(crate) cancel: Option<Arc<AtomicBool>>,
 }
 
 impl ReplyOptions {
-    /// Default sampling, until the model ends its turn or the context is full.
+    /// The [model's own sampling](crate::Model::sampling), until the model ends its turn or the context is full.
     pub fn new() -> Self {
         Self::default()
     }
 
     /// How tokens are chosen.
     pub fn sampling(self, sampling: Sampling) -> Self {
-        Self { sampling, ..self }
+        Self { sampling: Some(sampling), ..self }
+    }
+
+    /// Holds the whole reply to `grammar`. The model then ends its turn only where that allows.
+    pub fn grammar(self, grammar: Grammar) -> Self {
+        Self { grammar: Some(grammar), ..self }
     }
 
     /// Ends the reply after this many tokens. With 0, only the prompt is evaluated.
@@ -60,6 +63,17 @@ impl ReplyOptions {
     pub fn cancel_flag(self, flag: Arc<AtomicBool>) -> Self {
         Self { cancel: Some(flag), ..self }
     }
+
+    pub(crate) fn writer(&self, model: &Model, prompt: &[u32]) -> Result<Writer> {
+        let style = Style {
+            stops: self.stops.clone(),
+            ignore_end_of_turn: self.ignore_end_of_turn,
+            matcher: self.grammar.as_ref().map(|grammar| grammar.compile(model)).transpose()?,
+            ..Style::new(self.sampling.clone().unwrap_or_else(|| model.sampling()).0)
+        };
+        Writer::new(model.tokenizer().inner.clone(), model.vocabulary_size(), style, prompt)
+            .map_err(Internal::public)
+    }
 }
 
 /// Why a [`Reply`] ended.
@@ -76,6 +90,17 @@ pub enum FinishReason {
     ContextFull,
     /// The [`ReplyOptions::cancel_flag`] was set.
     Cancelled,
+}
+
+impl FinishReason {
+    pub(crate) fn of(end: End) -> Self {
+        match end {
+            End::Turn => Self::EndOfTurn,
+            End::Stop(stop) => Self::Stop(stop),
+            End::Length => Self::Length,
+            End::ContextFull => Self::ContextFull,
+        }
+    }
 }
 
 /// The work that a [`Reply`] has done so far. Time spent between its pieces is not counted.
@@ -114,6 +139,7 @@ pub struct Reply<'a> {
     sequence: Sequence,
     options: ReplyOptions,
     writer: Writer,
+    pass: Pass,
     /// The prompt, then the generated tokens.
     tokens: Vec<u32>,
     /// The lengths at which the sequence gets a checkpoint.
@@ -129,19 +155,16 @@ impl<'a> Reply<'a> {
         prompt: &[u32],
         options: &ReplyOptions,
     ) -> Result<Self> {
-        check_prompt(session, prompt)?;
-        let tokenizer = &session.model().tokenizer().inner;
-        let ends = tokenizer.end_of_generation().iter().filter(|_| options.ignore_end_of_turn);
-        let banned = tokenizer.suppressed().iter().chain(ends);
-        let sampling = banned
-            .fold(options.sampling.clone(), |sampling, &token| sampling.logit_bias(token, f32::NEG_INFINITY));
-        let mut sampler = Sampler::new(sampling.0).map_err(Internal::public)?;
-        prompt.iter().for_each(|&token| sampler.accept(token));
+        // Whatever can be refused is, before the sequence loses anything.
+        session
+            .engine
+            .check_logits()
+            .and_then(|()| session.engine.check_prompt(prompt))
+            .map_err(Internal::public)?;
+        let writer = options.writer(session.model(), prompt)?;
 
         // The last token is evaluated even if it is held, because its logits are not.
-        let reusable = &prompt[..prompt.len() - 1];
-        let shared =
-            session.tokens(sequence)?.iter().zip(reusable).take_while(|(held, new)| held == new).count();
+        let shared = common_prefix(session.tokens(sequence)?, &prompt[..prompt.len() - 1]);
         let reused_tokens = session.rewind(sequence, shared)?;
         let checkpoints =
             checkpoints(reused_tokens, shared, prompt.len(), session.engine.useful_checkpoints());
@@ -149,18 +172,12 @@ impl<'a> Reply<'a> {
             session.checkpoint(sequence)?;
         }
         session.guesser.start_reply();
-        let writer = Writer {
-            model: session.model().clone(),
-            sampler,
-            decoder: StreamDecoder::new(),
-            stops: StopMatcher::new(&options.stops),
-            pass: Written::default(),
-        };
         Ok(Self {
             session,
             sequence,
             options: options.clone(),
             writer,
+            pass: Pass::default(),
             tokens: prompt.to_vec(),
             checkpoints,
             stats: ReplyStats { prompt_tokens: prompt.len(), reused_tokens, ..ReplyStats::default() },
@@ -185,7 +202,7 @@ impl<'a> Reply<'a> {
 
     /// The seed that repeats this reply: the one given, or the one picked in its place.
     pub fn seed(&self) -> u64 {
-        self.writer.sampler.seed()
+        self.writer.seed()
     }
 
     /// Does one batch of work, and returns the text that it settles.
@@ -200,7 +217,7 @@ impl<'a> Reply<'a> {
             }
             outcome => outcome?,
         }
-        let Written { tokens, text, time, end } = std::mem::take(&mut self.writer.pass);
+        let Pass { tokens, text, time, end } = std::mem::take(&mut self.pass);
         self.stats.generated_tokens += tokens.len();
         self.stats.sampling_time += time;
         self.tokens.extend(tokens);
@@ -227,13 +244,14 @@ impl<'a> Reply<'a> {
         let logits =
             if batch.len() == waiting.len() && !self.is_at_limit() { Logits::Last } else { Logits::None };
 
-        self.session
-            .evaluate(&[Chunk::new(self.sequence, batch, logits)], |_, row| _ = self.writer.choose(row))?;
+        self.session.evaluate(&[Chunk::new(self.sequence, batch, logits)], |_, row| {
+            _ = self.pass.choose(&mut self.writer, row)
+        })?;
         if self.checkpoints.contains(&(held + batch.len())) {
             self.session.checkpoint(self.sequence)?;
         }
         self.stats.prompt_evaluated += batch.len();
-        self.stats.prompt_time += start.elapsed().saturating_sub(self.writer.pass.time);
+        self.stats.prompt_time += start.elapsed().saturating_sub(self.pass.time);
         Ok(())
     }
 
@@ -242,13 +260,15 @@ impl<'a> Reply<'a> {
         let start = Instant::now();
         let guesses = self.guess(held)?;
         let batch = [&self.tokens[held..], &guesses].concat();
-        let verified =
-            self.session.engine.verify(self.sequence.0, &batch, guesses.len(), |row| self.writer.choose(row));
+        let verified = self
+            .session
+            .engine
+            .verify(self.sequence.0, &batch, guesses.len(), |row| self.pass.choose(&mut self.writer, row));
         let right = verified.map_err(Internal::public)?;
         self.stats.guessed_tokens += guesses.len();
         self.stats.accepted_tokens += right;
         self.stats.generated_evaluated += right + 1;
-        self.stats.generation_time += start.elapsed().saturating_sub(self.writer.pass.time);
+        self.stats.generation_time += start.elapsed().saturating_sub(self.pass.time);
         Ok(())
     }
 
@@ -273,8 +293,7 @@ impl<'a> Reply<'a> {
     /// Ends the reply, and returns the text that was held back.
     fn finish(&mut self, reason: FinishReason) -> String {
         self.end = Some(Ok(reason));
-        let Writer { decoder, stops, .. } = &mut self.writer;
-        stops.push(&decoder.flush()) + &stops.flush()
+        text_of(self.writer.finish())
     }
 }
 
@@ -298,19 +317,9 @@ impl Iterator for Reply<'_> {
 
 impl std::iter::FusedIterator for Reply<'_> {}
 
-/// Turns logits into tokens and text.
-#[derive(Debug)]
-struct Writer {
-    model: Model,
-    sampler: Sampler,
-    decoder: StreamDecoder,
-    stops: StopMatcher,
-    pass: Written,
-}
-
 /// What one pass has added to a reply.
 #[derive(Debug, Default)]
-struct Written {
+struct Pass {
     tokens: Vec<u32>,
     text: String,
     /// The time spent sampling.
@@ -318,54 +327,22 @@ struct Written {
     end: Option<Result<FinishReason>>,
 }
 
-impl Writer {
+impl Pass {
     /// Samples a token, and returns it if the reply goes on.
-    fn choose(&mut self, logits: &[f32]) -> Option<u32> {
-        let (start, pass, tokenizer) = (Instant::now(), &mut self.pass, self.model.tokenizer());
-        let token = self.sampler.sample(logits).map_err(|error| pass.end = Some(Err(error.public()))).ok()?;
-        self.sampler.accept(token);
-        pass.time += start.elapsed();
-        pass.tokens.push(token);
-        if tokenizer.is_end_of_turn(token) {
-            pass.end = Some(Ok(FinishReason::EndOfTurn));
-        } else {
-            pass.text += &self.stops.push(&self.decoder.push(&tokenizer.inner, token));
-            pass.end = self.stops.stopped().map(|stop| Ok(FinishReason::Stop(stop.to_owned())));
-        }
-        pass.end.is_none().then_some(token)
+    fn choose(&mut self, writer: &mut Writer, logits: &[f32]) -> Option<u32> {
+        let start = Instant::now();
+        let written = writer.write(logits).map_err(|error| self.end = Some(Err(error.public()))).ok()?;
+        self.time += start.elapsed();
+        self.tokens.push(written.token);
+        self.text += &text_of(written.events);
+        self.end = writer.end().cloned().map(FinishReason::of).map(Ok);
+        self.end.is_none().then_some(written.token)
     }
 }
 
-/// Up to `count` lengths at which the next prompt is likely to part from this one, which has `len` tokens. It starts
-/// with `shared` tokens of the sequence, of which `reused` could be kept.
-fn checkpoints(reused: usize, shared: usize, len: usize, count: usize) -> Vec<usize> {
-    let likeliest_first = [
-        // The same prompt again, or the next turn under a template that rewrites the end of this one.
-        len.saturating_sub(TEMPLATE_TAIL),
-        // The next turn, with a reply that was changed.
-        len,
-        // Another ending where this prompt had one.
-        shared,
-        // Another question after a long text.
-        len.saturating_sub(CHECKPOINT_SPREAD),
-    ];
-    likeliest_first.into_iter().take(count).map(|len| len.max(reused)).collect()
-}
-
-/// Refuses a prompt that cannot be evaluated, before the sequence loses anything to it.
-fn check_prompt(session: &Session, prompt: &[u32]) -> Result<()> {
-    session.engine.check_logits().map_err(Internal::public)?;
-    let (len, context, vocabulary) =
-        (prompt.len(), session.longest_sequence(), session.model().vocabulary_size());
-    if len == 0 {
-        return Err(Error::new(ErrorKind::InvalidInput, "the prompt is empty"));
-    }
-    if len > context {
-        let problem = format!("the prompt has {len} tokens, but the context holds only {context}");
-        return Err(Error::new(ErrorKind::ContextFull, problem));
-    }
-    match prompt.iter().find(|&&token| token as usize >= vocabulary) {
-        Some(&token) => Err(llamero_engine::Error::UnknownToken { token, vocabulary }.public()),
-        None => Ok(()),
-    }
+pub(crate) fn text_of(events: Vec<ReplyEvent>) -> String {
+    events
+        .into_iter()
+        .filter_map(|event| if let ReplyEvent::Content(text) = event { Some(text) } else { None })
+        .collect()
 }

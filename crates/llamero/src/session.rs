@@ -348,6 +348,15 @@ impl Session {
     pub fn reply(&mut self, sequence: Sequence, prompt: &[u32], options: &ReplyOptions) -> Result<Reply<'_>> {
         Reply::start(self, sequence, prompt, options)
     }
+
+    /// The model, and the engine with no sequence left in it, for a scheduler of requests.
+    pub(crate) fn into_parts(mut self) -> Result<(Model, Engine)> {
+        if self.guesser.is_on() {
+            tracing::warn!("speculation is ignored where requests share a session");
+        }
+        self.sequences().into_iter().try_for_each(|sequence| self.remove(sequence))?;
+        Ok((self.model, self.engine))
+    }
 }
 
 impl fmt::Debug for Session {

@@ -82,6 +82,10 @@ pub(crate) struct Guesser {
 }
 
 impl Guesser {
+    pub fn is_on(&self) -> bool {
+        self.lookup.is_some() || self.draft.is_some()
+    }
+
     pub fn start_reply(&mut self) {
         self.lookup.iter_mut().for_each(|lookup| *lookup = Lookup::default());
     }

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use crate::backends::{self, FoundGpu};
+use crate::backends::{self, FoundGpu, Gpus};
 use crate::platform;
 
 /// The devices of this machine, as they were when it was made.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Survey {
-    /// The devices that [`tensor::open`](crate::tensor::open) accepts. The CPU is last.
+    /// The devices that [`tensor::open`](crate::tensor::open) accepts. The CPU is last, and a card is listed once for
+    /// each API that reaches it.
     pub devices: Vec<DeviceFacts>,
     /// For each back end that has no device, a sentence that names it and says why.
     pub unavailable: Vec<String>,
@@ -69,15 +70,12 @@ pub struct Heap {
 
 /// Asks each back end for its devices. This loads the GPU drivers.
 pub fn survey() -> Survey {
-    let mut survey = Survey { devices: Vec::new(), unavailable: Vec::new() };
-    let gpus = backends::gpus().map(|gpus| gpus.iter().map(FoundGpu::facts).collect());
-    for found in [gpus, cpu_facts().map(|cpu| vec![cpu])] {
-        match found {
-            Ok(devices) => survey.devices.extend(devices),
-            Err(reason) => survey.unavailable.push(reason.to_string()),
-        }
+    let Gpus { found, mut unavailable } = Gpus::all();
+    let cpu = cpu_facts().map_err(|reason| unavailable.push(reason));
+    Survey {
+        devices: found.iter().map(FoundGpu::facts).chain(cpu).collect(),
+        unavailable: unavailable.iter().map(ToString::to_string).collect(),
     }
-    survey
 }
 
 fn cpu_facts() -> llamero_tensor::Result<DeviceFacts> {

@@ -76,7 +76,7 @@ pub use llamero_tensor::{
     Tensor, Transfer, Unary, Usage, bf16, copy_n, copy_ranges, f16, get_n, set_n,
 };
 
-use crate::backends::{self, CPU};
+use crate::backends::{self, CPU, Gpus, Missing};
 use crate::platform;
 
 /// What it takes to write a back end, and to check it. The `custom_backend` example is a whole one.
@@ -112,6 +112,7 @@ pub mod mock {
 #[must_use]
 pub struct BackendOptions {
     threads: Option<usize>,
+    trusts_kernels: bool,
 }
 
 impl BackendOptions {
@@ -123,6 +124,13 @@ impl BackendOptions {
     /// The number of threads that compute on the CPU. The default is one for each core that the process may use.
     pub fn threads(mut self, count: usize) -> Self {
         self.threads = Some(count);
+        self
+    }
+
+    /// Whether a GPU uses its fastest kernels without first checking them against the reference. This is for testing
+    /// them: by default, one that is wrong is replaced.
+    pub fn trust_kernels(mut self, trusts: bool) -> Self {
+        self.trusts_kernels = trusts;
         self
     }
 }
@@ -139,7 +147,7 @@ impl BackendOptions {
 /// # Ok::<(), tensor::Error>(())
 /// ```
 pub fn devices() -> Vec<Device> {
-    let gpus = backends::gpus().unwrap_or_default();
+    let gpus = Gpus::all().found;
     let gpus = gpus.iter().map(|gpu| Device::new(gpu.name(), gpu.description(), DeviceKind::Gpu));
     gpus.chain([Device::new(CPU, platform::cpu_name(), DeviceKind::Cpu)]).collect()
 }
@@ -147,15 +155,14 @@ pub fn devices() -> Vec<Device> {
 /// Opens a back end on the device with this name, in either case.
 pub fn open(device: &str, options: &BackendOptions) -> Result<Arc<dyn Backend>> {
     if !device.eq_ignore_ascii_case(CPU) {
-        let gpus = backends::gpus().unwrap_or_default();
-        if let Some(gpu) = gpus.iter().find(|gpu| gpu.name().eq_ignore_ascii_case(device)) {
-            return gpu.open(None);
-        }
+        let why = match Gpus::like([device]).get(device) {
+            Ok(gpu) => return gpu.open(None, options.trusts_kernels),
+            Err(Missing::Unavailable(reasons)) => format!(". {reasons}"),
+            Err(Missing::Unknown(_)) => String::new(),
+        };
         let known = devices().into_iter().map(|device| device.name).collect::<Vec<_>>().join(", ");
-        return Err(Error::new(
-            ErrorKind::Invalid,
-            format_args!("no device is named {device:?}; found {known}"),
-        ));
+        let message = format!("no device is named {device:?}; found {known}{why}");
+        return Err(Error::new(ErrorKind::Invalid, message));
     }
     let threads = options.threads.unwrap_or_else(platform::default_threads);
     if threads == 0 {

@@ -1,6 +1,7 @@
 //! Between text and token ids.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use llamero_gguf::Metadata;
 use llamero_models::checkpoint::{Checkpoint, OpenOptions};
@@ -83,7 +84,7 @@ impl Default for EncodeOptions {
 /// A model's vocabulary and chat template.
 #[derive(Debug)]
 pub struct Tokenizer {
-    pub(crate) inner: llamero_text::Tokenizer,
+    pub(crate) inner: Arc<llamero_text::Tokenizer>,
     /// A template that does not compile is an error only for those who use it.
     template: Option<Result<ChatTemplate>>,
 }
@@ -98,7 +99,19 @@ impl Tokenizer {
     pub(crate) fn from_metadata(metadata: &Metadata) -> Result<Self> {
         let inner = llamero_text::Tokenizer::from_metadata(metadata).map_err(Internal::public)?;
         let template = ChatTemplate::from_metadata(metadata, &inner).map_err(Internal::public).transpose();
-        Ok(Self { inner, template })
+        Ok(Self { inner: Arc::new(inner), template })
+    }
+
+    pub(crate) fn replace_template(&mut self, source: &str) -> Result<()> {
+        let template = ChatTemplate::new(source, &self.inner)
+            .map_err(|error| Error::new(ErrorKind::InvalidInput, error))?;
+        self.template = Some(Ok(template));
+        Ok(())
+    }
+
+    pub(crate) fn template(&self) -> Result<&ChatTemplate> {
+        let missing = || Error::new(ErrorKind::Unsupported, "the model has no chat template");
+        self.template.as_ref().ok_or_else(missing)?.as_ref().map_err(Error::clone)
     }
 
     /// The ids of plain `text`, with BOS and EOS where the vocabulary asks for them.
@@ -118,10 +131,8 @@ impl Tokenizer {
 
     /// The prompt that asks for the assistant's next turn after `messages`.
     pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<u32>> {
-        let missing = || Error::new(ErrorKind::Unsupported, "the model has no chat template");
-        let template = self.template.as_ref().ok_or_else(missing)?.as_ref().map_err(Error::clone)?;
         let messages: Vec<_> = messages.iter().map(|message| message.0.clone()).collect();
-        template.encode(&self.inner, &messages, true).map_err(Internal::public)
+        self.template()?.encode(&self.inner, &messages, true).map_err(Internal::public)
     }
 
     /// The text of `ids`. Control tokens and unknown ids are left out, and bytes that are not UTF-8 become U+FFFD.

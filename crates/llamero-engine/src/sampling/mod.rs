@@ -1,12 +1,15 @@
 //! Choosing the next token from a row of logits.
 //!
-//! The steps run in llama.cpp's order: logit bias, penalties, top-k, top-p, min-p, temperature, draw.
-//! So the filters see the distribution at temperature 1. Equal logits rank by lowest id.
+//! The steps run in llama.cpp's order: logit bias, penalties, DRY, top-k, typical, top-p, min-p, XTC,
+//! temperature, draw. So the filters see the distribution at temperature 1. Equal logits rank by lowest id.
 //!
 //! A seed gives the same tokens on every platform and in every release. That fixes the generator, the
 //! exponential, the order of every sum and the order in which the draw walks the candidates.
 
 mod adjustments;
+mod dry;
+mod filters;
+mod logprobs;
 mod math;
 mod params;
 mod scan;
@@ -14,6 +17,9 @@ mod scan;
 mod tests;
 
 use adjustments::Adjustments;
+use dry::Dry;
+use filters::{exclude_top_choices, keep_mass, keep_typical, weigh};
+pub use logprobs::Logprobs;
 use math::{SplitMix64, exp};
 pub use params::SamplingParams;
 use scan::{Candidate, Row};
@@ -60,6 +66,7 @@ pub struct Sampler {
     seed: u64,
     generator: SplitMix64,
     adjustments: Adjustments,
+    dry: Option<Dry>,
     // Scratch space, kept between tokens.
     overrides: Vec<Candidate>,
     candidates: Vec<Candidate>,
@@ -74,10 +81,16 @@ impl Sampler {
             seed,
             generator: SplitMix64::new(seed),
             adjustments: Adjustments::new(&params),
+            dry: (params.dry_multiplier > 0.0).then(Dry::default),
             overrides: Vec::new(),
             candidates: Vec::new(),
             params,
         })
+    }
+
+    /// Its settings.
+    pub fn params(&self) -> &SamplingParams {
+        &self.params
     }
 
     /// The seed in use: the one given, or the one picked in its place.
@@ -87,25 +100,40 @@ impl Sampler {
 
     /// Records a token of the sequence, prompt or reply, for the penalties.
     pub fn accept(&mut self, token: u32) {
+        self.accept_as(token, false);
+    }
+
+    /// The same, given whether one of DRY's sequence breakers ends in the token.
+    pub fn accept_as(&mut self, token: u32, is_breaker: bool) {
         self.adjustments.accept(token);
+        self.dry.iter_mut().for_each(|dry| dry.accept(token, is_breaker));
     }
 
     /// Chooses a token, without [accepting](Self::accept) it. An error leaves the sampler as it was.
     pub fn sample(&mut self, logits: &[f32]) -> Result<u32, Error> {
-        let SamplingParams { temperature, top_k, top_p, min_p, .. } = self.params;
+        let SamplingParams { temperature, top_k, top_p, min_p, typical_p, xtc_probability, .. } = self.params;
         self.adjustments.apply(&self.params, logits, &mut self.overrides)?;
+        self.dry.iter_mut().for_each(|dry| dry.apply(&self.params, logits, &mut self.overrides));
         let row = Row { logits, overrides: &self.overrides };
         let candidates = &mut self.candidates;
 
         let greedy = temperature <= 0.0;
-        let whole_row = top_k == 0 || top_k >= logits.len();
+        let mut whole_row = top_k == 0 || top_k >= logits.len();
         row.best(if greedy || whole_row { 1 } else { top_k }, candidates)?;
-        let best = *candidates.first().ok_or(Error::NoCandidate)?;
+        let mut best = *candidates.first().ok_or(Error::NoCandidate)?;
         if greedy {
             return Ok(best.token);
         }
 
-        let weight = |candidate: &Candidate| exp(candidate.logit - best.logit);
+        if typical_p < 1.0 {
+            if std::mem::take(&mut whole_row) {
+                row.at_least(best.logit, f32::MIN_POSITIVE, candidates);
+                candidates.sort_unstable_by(Candidate::rank);
+            }
+            keep_typical(candidates, typical_p);
+            best = candidates[0];
+        }
+        let weight = move |candidate: &Candidate| exp(candidate.logit - best.logit);
         if whole_row && top_p < 1.0 {
             let mass = row.mass(best.logit);
             // Tokens lighter than this add up to less than what top-p drops, so they need no sorting.
@@ -116,11 +144,16 @@ impl Sampler {
         } else if whole_row {
             row.at_least(best.logit, min_p, candidates);
         } else if top_p < 1.0 {
-            let mass: f64 = candidates.iter().map(|candidate| f64::from(weight(candidate))).sum();
+            let (_, mass) = weigh(candidates);
             keep_mass(candidates, f64::from(top_p) * mass, weight);
         }
         if min_p > 0.0 {
             candidates.retain(|candidate| weight(candidate) >= min_p);
+        }
+        if xtc_probability > 0.0 && self.generator.next_unit() < f64::from(xtc_probability) {
+            candidates.sort_unstable_by(Candidate::rank);
+            exclude_top_choices(candidates, self.params.xtc_threshold);
+            best = candidates[0];
         }
         Ok(self.draw(best))
     }
@@ -145,16 +178,4 @@ pub(crate) fn likeliest(logits: &[f32]) -> Option<(u32, f32)> {
     let (row, mut best) = (Row { logits, overrides: &[] }, Vec::new());
     row.best(1, &mut best).ok()?;
     best.first().map(|best| (best.token, row.mass(best.logit).recip() as f32))
-}
-
-/// Keeps the shortest non-empty prefix whose weights add up to `wanted`.
-fn keep_mass(ranked: &mut Vec<Candidate>, wanted: f64, weight: impl Fn(&Candidate) -> f32) {
-    let mut sum = 0.0;
-    let last = ranked.iter().position(|candidate| {
-        sum += f64::from(weight(candidate));
-        sum >= wanted
-    });
-    if let Some(last) = last {
-        ranked.truncate(last + 1);
-    }
 }

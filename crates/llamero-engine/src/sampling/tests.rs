@@ -83,6 +83,7 @@ fn agrees_with_the_naive_sampler() {
             frequency_penalty: pick(random, &[0.0, 0.25]),
             seed: Some(seed),
             logit_bias: biases[..pick(random, &[0, 2, 4])].to_vec(),
+            ..SamplingParams::default()
         };
         // Coarse steps give many ties. Rising logits make every token displace another.
         let (steps, rising) = (pick(random, &[2.0, 4096.0]), pick(random, &[false, false, true]));

@@ -7,7 +7,7 @@ use llamero_tensor::PAGE_TOKENS;
 
 use super::identity::Identity;
 use super::rows::RowMap;
-use crate::ledger::{ByKind, Kind, Sequence};
+use crate::ledger::{ByKind, Holdings, Kind, Limits, Sequence};
 
 /// One saved sequence. In layers of full attention, only the tokens after its shared prefix have rows of their own.
 #[derive(Debug, Default)]
@@ -27,6 +27,16 @@ impl Entry {
     pub fn stops(&self) -> impl Iterator<Item = usize> {
         let end = Some(self.tokens.len()).filter(|&end| end > 0 && !self.checkpoints.contains(&end));
         self.checkpoints.iter().copied().chain(end)
+    }
+
+    /// Without full pages. Windowed pages and slots are numbered in the order that they are stored in.
+    pub fn holdings(&self, limits: &Limits) -> Holdings {
+        Holdings {
+            pages: Vec::new(),
+            recent: self.recent.iter().copied().zip(0..).collect(),
+            slots: self.stops().zip(0..).filter(|_| limits.is_recurrent).collect(),
+            checkpoints: self.checkpoints.clone(),
+        }
     }
 
     /// The tokens in page number `number`.

@@ -79,13 +79,7 @@ impl<'a> Draft<'a> {
     /// A sequence from an entry, with new pages after the `inherited` ones.
     fn lay_out(&mut self, index: usize, limit: usize, inherited: Vec<u32>) -> Sequence {
         let (entry, first_rows) = (&self.contents.entries[index], self.first_rows[index]);
-        // For now, windowed pages and slots are numbered in the order that they are stored in.
-        let mut holdings = Holdings {
-            pages: inherited,
-            recent: entry.recent.iter().copied().zip(0..).collect(),
-            slots: entry.stops().zip(0..).filter(|_| self.limits.is_recurrent).collect(),
-            checkpoints: entry.checkpoints.clone(),
-        };
+        let mut holdings = Holdings { pages: inherited, ..entry.holdings(&self.limits) };
         let len = holdings.reachable(limit.min(entry.tokens.len()), &self.limits);
         holdings.settle(len, &self.limits);
 

@@ -12,12 +12,15 @@ mod store;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
+use llamero_tensor::backend::HostMemory;
+
 use crate::cache::Cache;
 use crate::ledger::{ByKind, Choice, Kind, Sequence};
 use crate::{Engine, Error, SequenceId};
 use contents::Contents;
 use draft::Draft;
 use file::FileRows;
+pub(crate) use file::remove_leftovers;
 use identity::Identity;
 use rows::RowMap;
 pub use store::Batching;
@@ -35,6 +38,14 @@ impl SavedState {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let (contents, rows) = file::open(path)?;
         Ok(Self { contents: Some(contents), store: Store::File(rows) })
+    }
+
+    /// Writes a state from [`Engine::save`] as [`Engine::save_file`] would have.
+    pub fn write_file(&self, path: &Path) -> Result<(), Error> {
+        let (Some(contents), Store::Host(buffer)) = (&self.contents, &self.store) else {
+            return Err(Error::Invalid("only a state in host memory can be written".to_owned()));
+        };
+        file::save_bytes(path, contents, &buffer.memory::<HostMemory>()?.read()[..self.bytes()])
     }
 
     /// The tokens of each sequence, in the order that they were saved in.
@@ -112,6 +123,20 @@ impl Engine {
         let ids: Vec<_> = sequences.iter().map(|_| SequenceId::fresh()).collect();
         self.ledger.replace(&replaced, ids.iter().copied().zip(sequences));
         Ok(ids)
+    }
+
+    /// The [`SavedState::bytes`] that saving `sequence` would take.
+    pub fn saved_bytes(&self, sequence: SequenceId) -> Result<usize, Error> {
+        let (_, map) =
+            Contents::of(Identity::new(0, self.spec(), self.options()), &[self.ledger.get(sequence)?]);
+        Ok(map.bytes(&self.cache))
+    }
+
+    /// The length that restoring the first sequence of `state` up to `limit` would reach.
+    pub fn restorable(&self, state: &SavedState, limit: usize) -> usize {
+        let entry = state.contents.as_ref().and_then(|contents| contents.entries.first());
+        let limits = &self.ledger.limits;
+        entry.map_or(0, |entry| entry.holdings(limits).reachable(limit.min(entry.tokens.len()), limits))
     }
 
     /// Chooses how later saves and restores move their bytes.

@@ -3,6 +3,7 @@
 #![allow(dead_code, clippy::unwrap_used)]
 
 pub mod toy;
+pub mod words;
 
 use std::sync::Arc;
 

@@ -12,6 +12,8 @@ mod hybrids;
 mod killed;
 mod placement;
 mod random;
+mod serving;
 mod steps;
 mod support;
 mod transfers;
+mod writer;

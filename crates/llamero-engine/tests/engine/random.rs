@@ -208,7 +208,7 @@ fn hybrids_on_a_device() {
 #[test]
 fn hybrids_on_the_cpu() {
     for layers in [SLIDING, HYBRID] {
-        let runs = (30..).zip(Isa::available()).zip(TYPES).map(|((seed, isa), types)| {
+        let runs = (30..).zip(Isa::available()).zip(TYPES.into_iter().cycle()).map(|((seed, isa), types)| {
             run(|options| Toy::engine(layers, cpu(isa), options), sized(1500, types), seed, 400)
         });
         assert!(runs.sum::<usize>() > 0, "no sequence fell short");

@@ -50,6 +50,13 @@ fn leave_partial(mock: &Mock, bytes: &[u8]) {
 }
 
 #[test]
+fn a_mirror_that_lists_only_branches_will_do() {
+    let mock = one_gguf();
+    mock.state().lists_only_branches = true;
+    assert_fetches_weights(&mock.hub);
+}
+
+#[test]
 fn shards_land_in_the_standard_layout() {
     let (first, second) = ("Q8 #é/m-Q8_0-00001-of-00002.gguf", "Q8 #é/m-Q8_0-00002-of-00002.gguf");
     let mock =

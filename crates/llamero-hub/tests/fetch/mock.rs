@@ -44,6 +44,7 @@ pub struct State {
     pub required_token: Option<String>,
     /// Accepts connections and never answers.
     pub silent: bool,
+    pub lists_only_branches: bool,
     pub faults: VecDeque<Fault>,
     pub requests: Vec<Request>,
     storage: String,
@@ -148,7 +149,8 @@ impl State {
             response(401, "", b"")
         } else if request.target == format!("/api/models/{REPO}/revision/main") {
             response(200, "", json!({ "sha": self.commit }).to_string().as_bytes())
-        } else if let Some(query) = after(format!("/api/models/{REPO}/tree/{}?recursive=true", self.commit)) {
+        } else if let Some(query) = after(format!("/api/models/{REPO}/tree/{}?recursive=true", self.listed()))
+        {
             self.page(query.strip_prefix("&cursor=").map_or(0, |cursor| cursor.parse().unwrap()))
         } else if let Some(name) = after(format!("/{REPO}/resolve/{}/", self.commit)) {
             let server = if is_lfs(name) { self.storage.as_str() } else { "" };
@@ -160,6 +162,10 @@ impl State {
             response(404, "", b"")
         };
         (bytes, false)
+    }
+
+    fn listed(&self) -> &str {
+        if self.lists_only_branches { "main" } else { &self.commit }
     }
 
     fn page(&self, cursor: usize) -> Vec<u8> {

@@ -93,7 +93,7 @@ impl Placement {
         let checkpoint = options.checkpoint(path.as_ref())?;
         let fingerprint = checkpoint.fingerprint().map_err(Internal::public)?;
         let total = survey(&checkpoint).map_err(Internal::public)?.layers.len() + 1;
-        let gpus = select::gpus(options.placement.devices.as_deref())?;
+        let gpus = select::gpus(options.placement.devices.as_deref(), &mut Vec::new())?;
         let gpus = gpus.map_err(|reason| refuse(ErrorKind::Device, &reason))?;
         let entry = planning::saved_layers(fingerprint, &gpus, &options.placement);
         let entry =

@@ -111,7 +111,7 @@ impl<'a> Planning<'a> {
     fn open_gpus(&mut self, settings: &Settings, needs_rates: bool) -> Result<Vec<FoundGpu>> {
         let selection = match settings.layers {
             GpuLayers::Count(0) => Err("no layers were asked for".to_owned()),
-            _ => select::gpus(settings.devices.as_deref())?,
+            _ => select::gpus(settings.devices.as_deref(), &mut self.warnings)?,
         };
         let selected = selection.unwrap_or_else(|reason| {
             let is_downgrade = self.request.layers.is_some_and(|layers| layers > 0);
@@ -120,8 +120,11 @@ impl<'a> Planning<'a> {
             Vec::new()
         });
         let measures = needs_rates && !selected.iter().any(FoundGpu::is_software);
-        let mut opened = Vec::new();
+        let mut opened = Vec::<FoundGpu>::new();
         for found in selected {
+            if opened.iter().any(|other| other.is_same_card(&found)) {
+                continue;
+            }
             match self.open_gpu(&found, settings, measures) {
                 Ok(gpu) => {
                     self.request.gpus.push(gpu);
@@ -148,7 +151,7 @@ impl<'a> Planning<'a> {
     fn open_gpu(&mut self, found: &FoundGpu, settings: &Settings, measures: bool) -> Result<Gpu> {
         let (limit, shares_host_memory) = (settings.vram_limit, found.shares_host_memory());
         let mut gpu = Gpu {
-            backend: found.open(limit)?,
+            backend: found.open(limit, false)?,
             budget: found.budget(),
             limit,
             shares_host_memory,
@@ -236,7 +239,7 @@ impl<'a> Planning<'a> {
 pub(super) fn saved_layers(fingerprint: u64, gpus: &[FoundGpu], settings: &Settings) -> Option<Entry> {
     let key = json!({
         "model": format!("{fingerprint:016x}"),
-        "devices": Vec::from_iter(gpus.iter().map(FoundGpu::uuid)),
+        "devices": Vec::from_iter(select::distinct(gpus).map(FoundGpu::uuid)),
         "cpu_moe": settings.cpu_moe,
         "split": settings.split,
         "overrides": settings.overrides,

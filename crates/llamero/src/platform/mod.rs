@@ -32,6 +32,16 @@ pub fn peak_memory() -> Option<u64> {
     os::peak_memory()
 }
 
+/// Keeps the memory that the process has mapped so far from being swapped out, once it is used. Only Linux can.
+pub fn lock_memory() -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::mm::mlockall(
+        rustix::mm::MlockAllFlags::CURRENT | rustix::mm::MlockAllFlags::ONFAULT,
+    )?);
+    #[cfg(not(target_os = "linux"))]
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
 /// The processor's model name, or its architecture where the system gives no name.
 pub fn cpu_name() -> String {
     let name = os::cpu_name().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");

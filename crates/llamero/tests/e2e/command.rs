@@ -9,6 +9,11 @@ use crate::tiny::Tiny;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_llamero");
 
+/// The GPU of the tests that need one.
+pub fn gpu() -> String {
+    std::env::var("LLAMERO_TEST_DEVICE").unwrap_or_else(|_| "Vulkan0".into())
+}
+
 /// `llamero` with the words of `line`, and all three streams piped. It uses a GPU only if `line` names one.
 pub fn llamero(line: &str) -> Command {
     let mut command = Command::new(BINARY);
@@ -36,6 +41,11 @@ pub fn finish(command: &mut Command, input: &[u8]) -> Done {
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     child.wait_with_output().unwrap().into()
+}
+
+#[cfg(unix)]
+pub fn signal(child: &std::process::Child, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).unwrap();
 }
 
 #[derive(Debug)]

@@ -21,7 +21,7 @@ fn runs_on_the_cpu(tiny: &Tiny, variables: &[(&str, &std::path::Path)], reason: 
     };
     let survey = json(&mut with(llamero("devices --json")));
     assert_eq!((&survey["devices"][0]["name"], &survey["devices"][1]), (&"CPU".into(), &Value::Null));
-    let said = survey["unavailable"][0].as_str().unwrap();
+    let said = survey["unavailable"][1].as_str().unwrap();
     assert!(said.contains("Vulkan") && said.contains(reason), "{said}");
     assert!(finish(&mut with(llamero("devices")), b"").succeeded().stdout.contains(said));
 

@@ -7,7 +7,7 @@ use safetensors::SafeTensors;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
-use crate::command::{Done, finish, llamero};
+use crate::command::{Done, finish, gpu, llamero};
 
 const BOUND: f32 = 1e-3;
 /// State and weights in `f32`, and a context beyond Phi-3's original one.
@@ -99,13 +99,13 @@ fn each_family_agrees_on_the_cpu_and_has_the_same_bits_in_any_batches() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
-fn each_family_agrees_on_vulkan() {
+#[ignore = "needs a GPU"]
+fn each_family_agrees_on_a_gpu() {
     for (name, family) in Family::all() {
         family.convert();
         for flags in ["-ngl all", "-ngl all -ub 1", "-ngl 2 -ub 7 --cpu-moe"] {
             let miss =
-                family.miss(&family.logits(&format!("-m f32.gguf -dev Vulkan0 {flags}")), "expected.st");
+                family.miss(&family.logits(&format!("-m f32.gguf -dev {} {flags}", gpu())), "expected.st");
             println!("{name} {flags}: {miss:.1e}");
             assert!(miss < BOUND, "{name} with {flags} is off by {miss}");
         }
@@ -169,9 +169,9 @@ fn bert_embeds_on_the_cpu() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
-fn bert_embeds_on_vulkan() {
-    check_bert("-dev Vulkan0 -ngl all");
+#[ignore = "needs a GPU"]
+fn bert_embeds_on_a_gpu() {
+    check_bert(&format!("-dev {} -ngl all", gpu()));
 }
 
 #[test]

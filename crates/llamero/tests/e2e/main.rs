@@ -4,8 +4,12 @@
 
 mod api;
 mod bench;
+#[cfg(unix)]
+mod chat;
 mod command;
 mod convert;
+#[cfg(target_os = "linux")]
+mod cuda;
 mod devices;
 mod families;
 mod hub;
@@ -15,6 +19,8 @@ mod offload;
 mod placement;
 mod real;
 mod run;
+mod serve;
+mod service;
 #[cfg(unix)]
 mod signals;
 mod speculation;

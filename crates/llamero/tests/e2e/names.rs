@@ -19,7 +19,7 @@ fn tool(tiny: &Tiny, name: &str, line: &str) -> Done {
 #[test]
 fn each_link_acts_as_its_tool() {
     let tiny = Tiny::scripted();
-    assert_eq!(link(&tiny, "").succeeded().stdout.lines().count(), 4);
+    assert_eq!(link(&tiny, "").succeeded().stdout.lines().count(), 5);
     for name in ["llama-cli", "llama-completion"] {
         assert_eq!(tool(&tiny, name, "-p x -n 3").stdout, "Caf\n");
     }
@@ -50,6 +50,6 @@ fn another_program_is_replaced_only_on_request() {
 
     link(&tiny, "--force").succeeded();
     link(&tiny, "").succeeded();
-    assert_eq!(folder.read_dir().unwrap().count(), 4);
+    assert_eq!(folder.read_dir().unwrap().count(), 5);
     assert!(tool(&tiny, "llama-bench", "-p 3 -n 0 -r 1").stdout.contains(" pp3 |"));
 }

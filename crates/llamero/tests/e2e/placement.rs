@@ -1,4 +1,4 @@
-//! Choosing devices, `llamero fit`, and models that are spread over a Vulkan device and the CPU.
+//! Choosing devices, `llamero fit`, and models that are spread over a GPU and the CPU.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use llamero_engine::{Engine, Options};
 use llamero_models::checkpoint::{Checkpoint, OpenOptions};
 use serde_json::Value;
 
-use crate::command::finish;
+use crate::command::{finish, gpu};
 use crate::tiny::{Tiny, VOCABULARY, prompt};
 
 const TEXT: &str = "Enough_tokens_to_reach_into_a_second_page.";
@@ -22,7 +22,7 @@ fn fit(tiny: &Tiny, flags: &str) -> Value {
 }
 
 fn on_gpu(layers: GpuLayers) -> ModelOptions {
-    ModelOptions::new().devices(["Vulkan0"]).gpu_layers(layers)
+    ModelOptions::new().devices([gpu()]).gpu_layers(layers)
 }
 
 fn start(tiny: &Tiny, options: &ModelOptions) -> (Session, Sequence) {
@@ -78,32 +78,32 @@ fn a_device_borrows_the_weights_of_the_cpu() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
-fn a_vulkan_device_borrows_the_weights_of_the_cpu() {
-    check_borrowing(&backend("Vulkan0"));
+#[ignore = "needs a GPU"]
+fn a_gpu_borrows_the_weights_of_the_cpu() {
+    check_borrowing(&backend(&gpu()));
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
-fn the_probe_and_the_paging_check_run_on_a_vulkan_device() {
-    let (tiny, vulkan) = (Tiny::random(), backend("Vulkan0"));
-    let idle = vulkan.statistics().allocated_bytes;
-    let rates = Rates::measure(&vulkan, DType::Q4_0, 1 << 18, &WallClock).unwrap();
+#[ignore = "needs a GPU"]
+fn the_probe_and_the_paging_check_run_on_a_gpu() {
+    let (tiny, device) = (Tiny::random(), backend(&gpu()));
+    let idle = device.statistics().allocated_bytes;
+    let rates = Rates::measure(&device, DType::Q4_0, 1 << 18, &WallClock).unwrap();
     assert!(rates.read_bytes > 0.0 && rates.multiplications > 0.0, "{rates:?}");
-    assert_eq!(vulkan.statistics().allocated_bytes, idle);
+    assert_eq!(device.statistics().allocated_bytes, idle);
 
     // With no rates for the CPU the device is filled, and with these for itself it cannot seem to page.
     let rates = Some(Rates { round_trip_seconds: 1e3, ..rates });
     for path in [tiny.path(), crate::families::families().join("qwen3moe")] {
         let checkpoint = Checkpoint::open(&path, OpenOptions::default()).unwrap();
         let gpu =
-            Gpu { backend: vulkan.clone(), budget: 1 << 30, limit: None, shares_host_memory: false, rates };
+            Gpu { backend: device.clone(), budget: 1 << 30, limit: None, shares_host_memory: false, rates };
         let request =
             Request { gpus: vec![gpu], ..Request::new(&checkpoint, backend("CPU"), Options::new(64)) };
-        let before = vulkan.statistics().dispatches;
+        let before = device.statistics().dispatches;
         let (proposal, _) = request.load(&|_| Ok(backend("CPU")), &WallClock).unwrap();
         assert!(
-            proposal.assignment.gpu_layers() == 3 && vulkan.statistics().dispatches > before,
+            proposal.assignment.gpu_layers() == 3 && device.statistics().dispatches > before,
             "{proposal:?}"
         );
     }
@@ -163,7 +163,7 @@ fn mistaken_placement_flags_are_named() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn planned_bytes_are_within_two_percent_of_those_allocated() {
     // The context makes the state, and the batch the scratch memory, larger than the back end's own.
     let (tiny, session) = (Tiny::random(), SessionOptions::new().context(1 << 16).batch_size(4096));
@@ -181,14 +181,14 @@ fn planned_bytes_are_within_two_percent_of_those_allocated() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn a_limit_is_filled_and_never_passed() {
     let tiny = Tiny::random();
     let bytes = |layers| {
-        fit(&tiny, &format!("-dev Vulkan0 -c 65536 -ngl {layers}"))["device_bytes"].as_u64().unwrap()
+        fit(&tiny, &format!("-dev {} -c 65536 -ngl {layers}", gpu()))["device_bytes"].as_u64().unwrap()
     };
     let limit = bytes(2).midpoint(bytes(3));
-    let flags = format!("-dev Vulkan0 -c 65536 --vram-limit {limit}");
+    let flags = format!("-dev {} -c 65536 --vram-limit {limit}", gpu());
     // A real card is not worth using for so small a model, unless it is told to.
     let chosen = fit(&tiny, &flags);
     assert!(chosen["reasons"].to_string().contains("2 of 3 layers fit"), "{chosen}");
@@ -203,7 +203,7 @@ fn a_limit_is_filled_and_never_passed() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn with_all_layers_offloaded_no_op_runs_on_the_cpu() {
     let (tiny, tokens) = (Tiny::random(), prompt(TEXT));
     let (mut cpu, sequence) = start(&tiny, &on_gpu(GpuLayers::Count(0)));
@@ -225,7 +225,7 @@ fn with_all_layers_offloaded_no_op_runs_on_the_cpu() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan device"]
+#[ignore = "needs a GPU"]
 fn a_state_file_continues_under_another_placement() {
     let (tiny, tokens) = (Tiny::random(), prompt(TEXT));
     let (path, (earlier, later)) = (tiny.folder.path().join("state"), tokens.split_at(37));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use llamero::{FinishReason, Message, Model, ReplyOptions, Sampling, Session, SessionOptions};
 
-use crate::command::{finish, llamero};
+use crate::command::{Done, finish, gpu, llamero};
 
 const QUESTION: &str = "What is the capital of France?";
 
@@ -12,16 +12,28 @@ fn model_name() -> String {
     std::env::var("LLAMERO_TEST_MODEL").unwrap_or_else(|_| panic!("LLAMERO_TEST_MODEL is not set"))
 }
 
+fn ask(flags: &str) -> Done {
+    let (name, mut command) = (model_name(), llamero(&format!("run --temp 0 {flags}")));
+    command.args([if Path::new(&name).exists() { "-m" } else { "-hf" }, &name, "-p", QUESTION]);
+    finish(&mut command, b"").succeeded()
+}
+
 #[test]
 #[ignore = "needs a chat model in LLAMERO_TEST_MODEL"]
 fn the_binary_answers_paris_in_each_quantization() {
-    let name = model_name();
     for flags in ["", "--quant q8_0", "--quant q4_0"] {
-        let mut command = llamero(&format!("run -n 32 --temp 0 {flags}"));
-        command.args([if Path::new(&name).exists() { "-m" } else { "-hf" }, &name, "-p", QUESTION]);
-        let done = finish(&mut command, b"").succeeded();
+        let done = ask(&format!("-n 32 {flags}"));
         assert!(done.stdout.contains("Paris"), "{flags}: {done:?}");
     }
+}
+
+#[test]
+#[ignore = "needs a GPU, and a chat model in LLAMERO_TEST_MODEL"]
+fn a_gpu_gives_the_answer_of_the_cpu() {
+    let flags = "-n 7 -c 128 --quant q8_0";
+    let (expected, done) = (ask(flags), ask(&format!("{flags} -dev {} -ngl all", gpu())));
+    assert!(done.stdout.contains("Paris") && done.stdout == expected.stdout, "{done:?}");
+    assert!(done.warnings().is_empty() && done.stderr.contains("offloaded"), "{done:?}");
 }
 
 #[test]

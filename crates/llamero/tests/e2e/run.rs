@@ -96,6 +96,72 @@ fn each_sampling_flag_reaches_the_sampler() {
     assert_eq!(reply(&format!("-s {}", unseeded.number(r"seed (\d+)"))).stdout, unseeded.stdout);
 }
 
+#[test]
+fn typical_xtc_and_dry_flags_reach_the_sampler() {
+    // After `C`, `a` has a logit of 32 and every other token 0.
+    let tiny = Tiny::scripted();
+    let says_a = |flags: &str| tiny.ok(&format!("run -p CaxyC -n 1 -s 1 {flags}")).stdout == "a\n";
+    for (flags, expected) in [
+        ("--min-p 0 --top-p 1 --xtc-threshold 0 --xtc-probability 1", false),
+        ("--min-p 0 --top-p 1 --xtc-threshold 0 --xtc-probability 0", true),
+        ("--min-p 0 --top-p 1 --xtc-probability 1", true),
+        ("--temp 0 --dry-multiplier 33", true),
+        ("--temp 0 --dry-multiplier 33 --dry-allowed-length 1", false),
+        ("--temp 0 --dry-multiplier 31 --dry-allowed-length 1", true),
+        ("--temp 0 --dry-multiplier 11 --dry-allowed-length 0 --dry-base 3", false),
+        ("--temp 0 --dry-multiplier 11 --dry-allowed-length 0", true),
+        ("--temp 0 --dry-multiplier 33 --dry-allowed-length 1 --dry-penalty-last-n 4", true),
+        (r"--temp 0 --dry-multiplier 33 --dry-allowed-length 1 --dry-sequence-breaker y\x43", true),
+    ] {
+        assert_eq!(says_a(flags), expected, "{flags}");
+    }
+    // The one most typical token needs no seed, and is not always the likeliest.
+    let tiny = Tiny::random();
+    let reply = |flags: &str| tiny.ok(&format!("run -p abc -n 30 --ignore-eos {flags}")).stdout;
+    assert_eq!(reply("--typical 0 -s 1"), reply("--typical-p 0 -s 2"));
+    assert_ne!(reply("--typical 0"), reply("--temp 0"));
+}
+
+#[test]
+fn a_models_own_settings_hold_until_a_flag_replaces_them() {
+    let reply =
+        |tiny: &Tiny, flags: &str| tiny.ok(&format!("run -p abc -n 30 --ignore-eos -s 1 {flags}")).stdout;
+    let (plain, greedy) = (Tiny::random(), Tiny::random().with("general.sampling.top_k", 1i32));
+    assert_eq!(reply(&greedy, ""), reply(&plain, "--temp 0"));
+    assert_eq!(reply(&greedy, "--top-k 40"), reply(&plain, ""));
+    assert_ne!(reply(&greedy, ""), reply(&plain, ""));
+}
+
+#[test]
+fn a_schema_a_grammar_or_a_pattern_holds_the_reply() {
+    let tiny = Tiny::random();
+    let schema = r#"{"type":"object","properties":{"n":{"enum":[7,8]}},"required":["n"],"additionalProperties":false}"#;
+    tiny.write("schema.json", schema);
+    tiny.write("nested.gbnf", "root ::= \"(\" inner \")\"\ninner ::= [x-z]{3}\n");
+    for (flags, pattern) in [
+        (&format!("-j {schema}")[..], r#"\s*\{\s*"n"\s*:\s*[78]\s*\}\s*"#),
+        ("-jf schema.json", r#"\s*\{\s*"n"\s*:\s*[78]\s*\}\s*"#),
+        (r#"--grammar root::="yes"|"no""#, "(yes|no)\n"),
+        ("--grammar-file nested.gbnf", r"\([x-z]{3}\)\n"),
+        ("--regex é[0-9]{4} --ignore-eos", "é[0-9]{4}\n"),
+    ] {
+        let reply = tiny.ok(&format!("run -p abc -s 1 {flags}")).stdout;
+        assert!(
+            regex_lite::Regex::new(&format!("^{pattern}$")).unwrap().is_match(&reply),
+            "{flags}: {reply}"
+        );
+    }
+    for (flags, status, cause) in [
+        ("-j {", 1, "not JSON"),
+        (r#"-j {"type":"colour"}"#, 1, "colour"),
+        ("--grammar root::=absent", 1, "absent"),
+        ("--regex (", 1, ""),
+        ("--regex a -j {}", 2, "--regex"),
+    ] {
+        finish(&mut tiny.command(&format!("run -p abc {flags}")), b"").failed(status, cause);
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn under_a_memory_limit_only_the_default_context_shrinks() {

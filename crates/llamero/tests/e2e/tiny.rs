@@ -39,7 +39,7 @@ impl Tiny {
     /// Seeded weights, so that every earlier token bears on the logits.
     pub fn random() -> Self {
         let mut random = fastrand::Rng::with_seed(7);
-        Self::new(|_, _, _| (random.f32() - 0.5) * 0.6)
+        Self::new(&[], |_, _, _| (random.f32() - 0.5) * 0.6)
     }
 
     /// After a byte of [`SCRIPT`] it says the next, after the last EOS, and after any other token the first.
@@ -47,9 +47,18 @@ impl Tiny {
     /// Its layers add nothing. A token's embedding is the unit vector of its place in the script, which the
     /// final norm stretches to a length of 8.
     pub fn scripted() -> Self {
-        let script = [ids(SCRIPT), vec![EOS]].concat();
-        let place = |token| script[..SCRIPT.len()].iter().position(|&id| id as usize == token);
-        Self::new(|name, row, column| match name {
+        Self::following(&ids(SCRIPT), &[])
+    }
+
+    /// The same with a script of `pieces`, each a further token.
+    pub fn saying(pieces: &[&str]) -> Self {
+        Self::following(&Vec::from_iter((VOCABULARY as u32..).take(pieces.len())), pieces)
+    }
+
+    fn following(said: &[u32], pieces: &[&str]) -> Self {
+        let script = [said, &[EOS]].concat();
+        let place = |token| said.iter().position(|&id| id as usize == token);
+        Self::new(pieces, |name, row, column| match name {
             "token_embd" if column == place(row).map_or(0, |place| place + 1) => 1.0,
             "output" if script.get(column) == Some(&(row as u32)) => SCRIPTED_LOGIT / 8.0,
             _ => 0.0,
@@ -90,7 +99,7 @@ impl Tiny {
         std::fs::read(self.folder.path().join(name)).unwrap()
     }
 
-    fn new(mut weight: impl FnMut(&str, usize, usize) -> f32) -> Self {
+    fn new(pieces: &[&str], mut weight: impl FnMut(&str, usize, usize) -> f32) -> Self {
         let mut tensors = Vec::new();
         let mut add = |name: &str, shape: &[usize]| {
             let value = |at| if shape.len() == 1 { 1.0 } else { weight(name, at / WIDTH, at % WIDTH) };
@@ -98,8 +107,8 @@ impl Tiny {
             let info = TensorInfo::new(format!("{name}.weight"), DType::F32, shape.to_vec());
             tensors.push((info.clone(), info.encode(&values).unwrap().to_vec()));
         };
-        add("token_embd", &[WIDTH, VOCABULARY]);
-        add("output", &[WIDTH, VOCABULARY]);
+        add("token_embd", &[WIDTH, VOCABULARY + pieces.len()]);
+        add("output", &[WIDTH, VOCABULARY + pieces.len()]);
         add("output_norm", &[WIDTH]);
         for layer in 0..2 {
             for name in ["attn_norm", "ffn_norm"] {
@@ -110,7 +119,7 @@ impl Tiny {
                 add(&format!("blk.{layer}.{name}"), &[WIDTH, rows]);
             }
         }
-        Self { folder: tempfile::tempdir().unwrap(), metadata: metadata(), tensors }.saved()
+        Self { folder: tempfile::tempdir().unwrap(), metadata: metadata(pieces), tensors }.saved()
     }
 
     fn saved(self) -> Self {
@@ -119,7 +128,7 @@ impl Tiny {
     }
 }
 
-fn metadata() -> Metadata {
+fn metadata(pieces: &[&str]) -> Metadata {
     let mut metadata = Metadata::new();
     metadata.insert("general.architecture", "llama");
     for (key, count) in [
@@ -135,11 +144,16 @@ fn metadata() -> Metadata {
     metadata.insert("llama.attention.layer_norm_rms_epsilon", 1e-9f32);
 
     let bytes = (0..=255).map(|byte| format!("<0x{byte:02X}>"));
-    let tokens = Vec::from_iter(["<unk>", "<s>", "</s>"].map(String::from).into_iter().chain(bytes));
+    let words = pieces.iter().map(|piece| piece.replace(' ', "\u{2581}"));
+    let tokens =
+        Vec::from_iter(["<unk>", "<s>", "</s>"].map(String::from).into_iter().chain(bytes).chain(words));
     metadata.insert("tokenizer.ggml.model", "llama");
     metadata.insert("tokenizer.ggml.tokens", tokens);
-    // GGUF's numbers for unknown, control and byte tokens.
-    metadata.insert("tokenizer.ggml.token_type", [vec![2i32, 3, 3], vec![6; 256]].concat());
+    // GGUF's numbers for unknown, control, byte and normal tokens.
+    metadata.insert(
+        "tokenizer.ggml.token_type",
+        [vec![2i32, 3, 3], vec![6; 256], vec![1; pieces.len()]].concat(),
+    );
     metadata.insert("tokenizer.ggml.add_space_prefix", false);
     metadata
 }

@@ -18,6 +18,7 @@ use super::rows::RowMap;
 use crate::cache::Cache;
 use crate::{Error, FileProblem};
 use replace::Replacement;
+pub(crate) use replace::remove_leftovers;
 
 const MAGIC: [u8; 8] = *b"LLMRSTAT";
 const VERSION: u64 = 1;
@@ -60,6 +61,22 @@ impl FileRows {
 }
 
 pub(super) fn save(path: &Path, contents: &Contents, cache: &Cache, map: &RowMap) -> Result<(), Error> {
+    write(path, contents, |blocks| write_rows(blocks, path, cache, map))
+}
+
+pub(super) fn save_bytes(path: &Path, contents: &Contents, rows: &[u8]) -> Result<(), Error> {
+    write(path, contents, |blocks| {
+        rows.chunks(BLOCK_BYTES)
+            .try_for_each(|block| blocks.write(block))
+            .map_err(|error| FileProblem::from(error).at(path))
+    })
+}
+
+fn write(
+    path: &Path,
+    contents: &Contents,
+    rows: impl FnOnce(&mut Blocks<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
     let failed = |error: io::Error| FileProblem::from(error).at(path);
     match open_after_magic(path) {
         Err(FileProblem::Io(error)) if error.kind() == io::ErrorKind::NotFound => {}
@@ -70,7 +87,7 @@ pub(super) fn save(path: &Path, contents: &Contents, cache: &Cache, map: &RowMap
     draft.file().write_all(&preamble).map_err(failed)?;
     let mut blocks = Blocks { file: draft.file(), seed: xxh3_64(&preamble) };
     header.chunks(BLOCK_BYTES).try_for_each(|block| blocks.write(block)).map_err(failed)?;
-    write_rows(&mut blocks, path, cache, map)?;
+    rows(&mut blocks)?;
     draft.finish().map_err(failed)
 }
 

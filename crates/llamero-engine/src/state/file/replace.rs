@@ -25,7 +25,7 @@ impl Replacement {
         };
         let mut prefix = OsString::from(name);
         prefix.push(".");
-        remove_leftovers(folder, &prefix)?;
+        remove_leftovers(folder, |target| target == name.as_encoded_bytes())?;
         let draft = tempfile::Builder::new()
             .prefix(&prefix)
             .rand_bytes(RANDOM_CHARS)
@@ -47,17 +47,17 @@ impl Replacement {
     }
 }
 
-/// Removes the drafts of writers that were killed. A live writer locks its draft before it writes a byte.
-fn remove_leftovers(folder: &Path, prefix: &OsString) -> io::Result<()> {
+/// Removes the drafts that killed writers left of files whose name `is_ours`. A live writer locks its draft before it
+/// writes a byte.
+pub(crate) fn remove_leftovers(folder: &Path, is_ours: impl Fn(&[u8]) -> bool) -> io::Result<()> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(()),
         entries => entries?,
     };
     for entry in entries.flatten() {
         let name = entry.file_name();
-        let rest = name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
-        let is_draft = rest.and_then(|rest| rest.get(RANDOM_CHARS..)) == Some(SUFFIX.as_bytes());
-        if is_draft
+        let rest = name.as_encoded_bytes().strip_suffix(SUFFIX.as_bytes()).unwrap_or_default();
+        if rest[..rest.len().saturating_sub(RANDOM_CHARS)].strip_suffix(b".").is_some_and(&is_ours)
             && entry.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
             && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
         {

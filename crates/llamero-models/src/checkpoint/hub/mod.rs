@@ -131,6 +131,7 @@ fn add_generation_tokens(
     const SLOTS: [&str; 3] =
         ["tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
     let generation = Config::read_if_present(&folder.join("generation_config.json"))?;
+    generation.iter().try_for_each(|generation| add_sampling(metadata, generation))?;
     let source = generation.as_ref().filter(|generation| generation.has("eos_token_id")).unwrap_or(config);
     if let Some(suppressed) = generation.as_ref().filter(|generation| generation.has("suppress_tokens")) {
         metadata.insert("tokenizer.ggml.suppress_tokens", suppressed.one_or_many::<i32>("suppress_tokens")?);
@@ -146,6 +147,24 @@ fn add_generation_tokens(
             Some(slot) => metadata.insert(*slot, id),
             None => tracing::warn!("the model names more than three end tokens; {id} may not end a reply"),
         }
+    }
+    Ok(())
+}
+
+/// The settings that the model's makers recommend.
+fn add_sampling(metadata: &mut Metadata, generation: &Config) -> Result<(), Error> {
+    for (theirs, ours) in [
+        ("temperature", "temp"),
+        ("top_p", "top_p"),
+        ("min_p", "min_p"),
+        ("repetition_penalty", "penalty_repeat"),
+    ] {
+        if let Some(value) = generation.optional::<f32>(theirs)? {
+            metadata.insert(format!("general.sampling.{ours}"), value);
+        }
+    }
+    if let Some(count) = generation.optional::<i32>("top_k")? {
+        metadata.insert("general.sampling.top_k", count);
     }
     Ok(())
 }

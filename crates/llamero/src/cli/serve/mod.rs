@@ -1,0 +1,125 @@
+//! `llamero serve`: the HTTP server.
+
+mod folder;
+mod settings;
+
+use std::net::{IpAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use llamero::{Server, Session};
+
+use crate::cli::failure::{Failure, Result};
+use crate::cli::{console, flags, interrupt, sampling_flags, timings};
+
+const SLOTS: usize = 4;
+/// Texts to embed are short, and come by the hundred.
+const EMBEDDING_SLOTS: usize = 32;
+
+#[derive(clap::Args)]
+#[command(mut_group("source", |group| group.arg("models_dir")))]
+pub struct Args {
+    #[command(flatten)]
+    source: flags::Source,
+    /// Serve the models in this folder, each loaded when a request names it
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["hf_file", "alias"])]
+    models_dir: Option<PathBuf>,
+    /// How many of those are loaded at once; 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    models_max: usize,
+    /// The model's name in the APIs [default: that of its file]
+    #[arg(short, long, value_name = "NAME")]
+    alias: Option<String>,
+    /// A Jinja file, in place of the model's chat template
+    #[arg(long, value_name = "PATH")]
+    chat_template_file: Option<PathBuf>,
+    /// The address to listen on
+    #[arg(
+        long,
+        value_name = "HOST",
+        default_value = "127.0.0.1",
+        env = "LLAMA_ARG_HOST",
+        help_heading = "Server"
+    )]
+    host: String,
+    /// The port; 0 takes a free one
+    #[arg(long, value_name = "N", default_value_t = 8080, env = "LLAMA_ARG_PORT", help_heading = "Server")]
+    port: u16,
+    /// Requests that run at once, sharing the context; -1 is 4, or 32 with --embeddings
+    #[arg(long, value_name = "N", default_value_t = -1, help_heading = "Server")]
+    parallel: i64,
+    /// Expect mostly embeddings. They are served without this too
+    #[arg(long, alias = "embedding", help_heading = "Server")]
+    embeddings: bool,
+    /// Keep the loaded model from being swapped out
+    #[arg(long, help_heading = "Server")]
+    mlock: bool,
+    #[command(flatten)]
+    access: settings::Access,
+    #[command(flatten)]
+    stores: settings::Stores,
+    #[command(flatten)]
+    replies: settings::Replies,
+    #[command(flatten)]
+    implied: settings::Implied,
+    #[command(flatten)]
+    sampling: sampling_flags::Flags,
+    #[command(flatten)]
+    engine: flags::Engine,
+}
+
+pub fn execute(args: Arc<Args>) -> Result<()> {
+    args.implied.warn();
+    let (shared, sampling, mlock) = (args.clone(), args.sampling.clone(), args.mlock);
+    let server = match args.models_dir.clone() {
+        Some(folder) => on_demand(shared, folder)?,
+        None => Server::single(args.alias.clone().unwrap_or_else(|| args.source.name()), move || {
+            shared.load(&shared.source.locate()?)
+        }),
+    };
+    let mut server = server.sampling(move |usual| sampling.apply(usual)).on_ready(move |name| {
+        if let Some(Err(error)) = mlock.then(llamero::system::lock_memory) {
+            tracing::warn!("--mlock has no effect: {error}");
+        }
+        console::note(format_args!("{name} is ready"));
+    });
+    let host = args.host.trim_matches(['[', ']']);
+    if host.parse::<IpAddr>().is_err() {
+        server = server.allow_host(host);
+    }
+    let server = args.replies.apply(args.stores.apply(args.access.apply(server)?)?)?;
+
+    let bound =
+        TcpListener::bind((host, args.port)).and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let (address, listener) = bound.map_err(|cause| {
+        Failure::new(format_args!("cannot listen on {host}, port {}: {cause}", args.port))
+    })?;
+    if !address.ip().is_loopback() && !args.access.has_key() {
+        tracing::warn!("anyone who can reach this machine can use the server; see --api-key");
+    }
+    let stop = interrupt::defer_with_termination();
+    console::note(format_args!("listening on http://{address}"));
+    Ok(server.run(listener, &stop)?)
+}
+
+fn on_demand(args: Arc<Args>, folder: PathBuf) -> Result<Server> {
+    std::fs::read_dir(&folder).map_err(|cause| Failure::at(&folder, cause))?;
+    let (listed, capacity) =
+        (folder.clone(), if args.models_max == 0 { usize::MAX } else { args.models_max });
+    let load = move |name: &str| {
+        args.load(folder::models(&folder).get(name).ok_or_else(|| Failure::new("the model is gone"))?)
+    };
+    Ok(Server::on_demand(capacity, move || folder::models(&listed).into_keys().collect(), load))
+}
+
+impl Args {
+    fn load(&self, path: &Path) -> Result<Session> {
+        let usual = if self.embeddings { EMBEDDING_SLOTS } else { SLOTS };
+        let slots = usize::try_from(self.parallel).ok().filter(|&slots| slots > 0).unwrap_or(usual);
+        let options = self.engine.rewinding_session_options().max_sequences(slots);
+        let model = self.engine.load_for_chat(path, options.clone(), self.chat_template_file.as_deref())?;
+        let session = Session::with_options(&model, &options)?;
+        console::note(format_args!("{}, slots {slots}", timings::describe(&session)));
+        Ok(session)
+    }
+}

@@ -1,0 +1,191 @@
+//! The flags of `serve` that say how it answers.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use llamero::Server;
+
+use crate::cli::failure::{Failure, Result};
+use crate::cli::{embed, flags, input};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Access and limits")]
+pub struct Access {
+    /// Require this key; several are separated by commas
+    #[arg(long, value_name = "KEY", value_delimiter = ',', env = "LLAMA_API_KEY", hide_env_values = true)]
+    api_key: Vec<String>,
+    /// A file with a key on each line
+    #[arg(long, value_name = "PATH")]
+    api_key_file: Option<PathBuf>,
+    /// Let pages of this web origin call the server; * is any
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<String>,
+    /// Answer to this host name, beside addresses and localhost; * is any
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Serve no chat page
+    #[arg(long, alias = "no-ui")]
+    no_webui: bool,
+    /// The largest body of a request [default: 16]
+    #[arg(long, value_name = "MIB", value_parser = flags::positive)]
+    max_body: Option<usize>,
+    /// The most requests that are running or queued [default: 256]
+    #[arg(long, value_name = "N", value_parser = flags::positive)]
+    max_requests: Option<usize>,
+    /// How long a client may stall [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = flags::positive)]
+    timeout: Option<usize>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Saved state")]
+pub struct Stores {
+    /// Memory for prefixes that have left the context; -1 is no limit [default: an eighth of what is free, up to 8192]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(i64).range(-1..))]
+    cache_ram: Option<i64>,
+    /// Keep such prefixes in this folder too, where they outlive the server
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The most that the folder holds
+    #[arg(long, value_name = "MIB", default_value_t = 16384, requires = "cache_dir")]
+    cache_disk: u64,
+    /// Let clients save and restore slots as files in this folder
+    #[arg(long, value_name = "DIR")]
+    slot_save_path: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Replies")]
+pub struct Replies {
+    /// The most tokens in a reply whose request names no limit; -1 is no limit but the context
+    #[arg(short, long, alias = "predict", value_name = "N", default_value_t = -1)]
+    n_predict: i64,
+    /// A JSON object of variables for the chat template
+    #[arg(long, value_name = "JSON")]
+    chat_template_kwargs: Option<String>,
+    /// Whether the template asks for reasoning; auto leaves that to it
+    #[arg(long, value_name = "MODE", default_value = "auto", value_parser = ["on", "off", "auto"])]
+    reasoning: String,
+    /// Close a model's reasoning after this many tokens; -1 is no limit
+    #[arg(long, value_name = "N", default_value_t = -1, value_parser = clap::value_parser!(i64).range(-1..))]
+    reasoning_budget: i64,
+    /// With none, reasoning stays in the answer where a request has no tools
+    #[arg(long, value_name = "FORMAT", default_value = "auto", value_parser = ["none", "deepseek", "auto"])]
+    reasoning_format: String,
+    /// How a text's tokens become one embedding [default: the model's own]
+    #[arg(long, value_name = "KIND")]
+    pooling: Option<embed::PoolingName>,
+}
+
+/// llama-server's flags for what llamero always does, or that cannot change a result.
+#[derive(clap::Args)]
+pub struct Implied {
+    #[arg(long, hide = true, aliases = [
+        "metrics", "slots", "cont-batching", "kv-unified", "no-context-shift", "cache-prompt", "webui", "warmup",
+        "no-mmproj", "no-mmproj-offload", "ui",
+    ])]
+    jinja: bool,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "on")]
+    flash_attn: Option<String>,
+    #[arg(long, hide = true, aliases = [
+        "threads-batch", "cache-reuse", "slot-prompt-similarity", "prio", "prio-batch", "poll", "numa", "keep",
+        "defrag-thold", "verbosity", "log-verbosity", "log-colors", "fit", "fit-target", "fit-ctx",
+        "checkpoint-every-n-tokens",
+    ])]
+    threads_http: Option<String>,
+    #[arg(long, hide = true, aliases = [
+        "no-cont-batching", "no-kv-unified", "swa-full", "perf", "no-perf", "log-disable", "log-prefix",
+        "log-timestamps", "props", "no-repack", "direct-io",
+    ])]
+    no_warmup: bool,
+    #[arg(short, long, hide = true)]
+    verbose: bool,
+    #[arg(long, hide = true)]
+    context_shift: bool,
+}
+
+impl Access {
+    pub fn has_key(&self) -> bool {
+        !self.api_key.is_empty() || self.api_key_file.is_some()
+    }
+
+    pub fn apply(&self, server: Server) -> Result<Server> {
+        let mut server = self.api_key.iter().fold(server, Server::api_key).page(!self.no_webui);
+        if let Some(path) = &self.api_key_file {
+            let text = input::read_file(path)?;
+            if text.trim().is_empty() {
+                return Err(Failure::at(path, "the file holds no key"));
+            }
+            server = text.lines().map(str::trim).filter(|key| !key.is_empty()).fold(server, Server::api_key);
+        }
+        let server = self.allow_origin.iter().fold(server, Server::allow_origin);
+        let server = self.allow_host.iter().fold(server, Server::allow_host);
+        let server = self
+            .max_body
+            .iter()
+            .map(|size| size.saturating_mul(1 << 20))
+            .fold(server, Server::max_body_bytes);
+        let server = self.max_requests.into_iter().fold(server, Server::max_requests);
+        Ok(self
+            .timeout
+            .iter()
+            .map(|&seconds| Duration::from_secs(seconds as u64))
+            .fold(server, Server::timeout))
+    }
+}
+
+impl Stores {
+    pub fn apply(&self, mut server: Server) -> Result<Server> {
+        for folder in self.cache_dir.iter().chain(&self.slot_save_path) {
+            std::fs::create_dir_all(folder).map_err(|cause| Failure::at(folder, cause))?;
+        }
+        let bytes = |mebibytes: u64| mebibytes.saturating_mul(1 << 20);
+        if let Some(folder) = &self.cache_dir {
+            server = server.store_folder(folder, bytes(self.cache_disk));
+        }
+        let server = self
+            .cache_ram
+            .iter()
+            .map(|&size| bytes(size.try_into().unwrap_or(u64::MAX)))
+            .fold(server, Server::store_bytes);
+        Ok(self.slot_save_path.iter().fold(server, Server::slot_folder))
+    }
+}
+
+impl Replies {
+    pub fn apply(&self, server: Server) -> Result<Server> {
+        let thinking = (self.reasoning != "auto")
+            .then(|| format!(r#"{{"enable_thinking": {}}}"#, self.reasoning == "on"));
+        let server = self
+            .chat_template_kwargs
+            .iter()
+            .chain(&thinking)
+            .map(String::as_str)
+            .try_fold(server, Server::template_variables)?;
+        let server = usize::try_from(self.n_predict).into_iter().fold(server, Server::max_tokens);
+        let server =
+            usize::try_from(self.reasoning_budget).into_iter().fold(server, Server::reasoning_budget);
+        Ok(self
+            .pooling
+            .map(Into::into)
+            .into_iter()
+            .fold(server, Server::pooling)
+            .inline_reasoning(self.reasoning_format == "none"))
+    }
+}
+
+impl Implied {
+    pub fn warn(&self) {
+        if matches!(self.flash_attn.as_deref(), Some("off" | "0" | "false")) {
+            tracing::warn!("-fa off is ignored: attention has only one kernel");
+        }
+        if self.context_shift {
+            tracing::warn!("--context-shift is ignored: a full context ends a reply");
+        }
+        if self.threads_http.is_some() || self.no_warmup || self.verbose {
+            tracing::warn!(
+                "flags that tune llama-server's threads, memory, batching, cache reuse, warm-up or log are ignored"
+            );
+        }
+    }
+}
