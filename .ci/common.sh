@@ -1,8 +1,13 @@
-# What .ci/run and .ci/full share: installing tools, and running the Vulkan suites. Source it from the repository's root.
+# What .ci/run and .ci/full share: installing tools, and running ignored tests. Source it from the repository's root.
 # shellcheck shell=bash
 
-export CARGO_INCREMENTAL=0
+export CARGO_INCREMENTAL=0 PYTHONDONTWRITEBYTECODE=1
+# The tests build this, with optimized kernels.
+# shellcheck disable=SC2034
+llamero=${CARGO_TARGET_DIR:-target}/debug/llamero
 tools=${LLAMERO_CI_TOOLS:-$PWD/target/tools}
+# shellcheck disable=SC2034
+real_model=HuggingFaceTB/SmolLM2-135M-Instruct
 export LLAMERO_CACHE=$PWD/target/cache
 mkdir -p "$tools"
 
@@ -27,33 +32,11 @@ conda() {
   touch "$tools/$1/ready"
 }
 
-install_vulkan() {
-  debian libvulkan1 mesa-vulkan-drivers
-  conda vulkan mesa-lavapipe=26.2.3 shaderc vulkan-validation-layers
-  old_lavapipe=/usr/share/vulkan/icd.d/lvp_icd.$(uname -m).json
-  new_lavapipe=$tools/vulkan/share/vulkan/icd.d/lvp_icd.$(uname -m).json
-  # The package names its library without a folder.
-  mkdir -p "$tools/layers"
-  sed "s|\"libVkLayer|\"$tools/vulkan/lib/libVkLayer|" \
-    "$tools/vulkan/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json" >"$tools/layers/validation.json"
-}
-
 # ignored ARGUMENTS...: runs the ignored tests that cargo's arguments and filters select. It fails if there is none.
 ignored() {
   local log=$tools/last.log
   cargo test --workspace --locked "$@" --ignored 2>&1 | tee "$log" | grep -v -e '^$' -e '^running 0' -e ' 0 passed; 0 failed' -e '^ *Running'
   grep -Eq 'test result: ok\. [1-9]' "$log" || fail "no test matched: $*"
-}
-
-# validated DRIVER FILTER...: the back end's tests under the validation layers, which must load and stay silent.
-validated() {
-  # Debian's driver would load the system's libstdc++ first, which is too old for the layers.
-  LD_PRELOAD=$tools/vulkan/lib/libstdc++.so.6 \
-    VK_DRIVER_FILES=$1 VK_LAYER_PATH=$tools/layers VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
-    VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true VK_LOADER_DEBUG=layer \
-    ignored --test vulkan -- --nocapture --test-threads 1 "${@:2}" | grep -E 'passed|FAILED|panicked|within|Validation|VUID|^error'
-  grep -q 'Inserted device layer.*VK_LAYER_KHRONOS_validation' "$tools/last.log" || fail "the validation layers did not load"
-  if grep -Eq 'Validation (Error|Warning)|VUID-|SYNC-HAZARD' "$tools/last.log"; then fail "the validation layers complained"; fi
 }
 
 # type_check TARGET: with the oldest supported Rust. ring's C code is not built, since that needs the target's SDK.

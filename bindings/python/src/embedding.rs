@@ -1,0 +1,58 @@
+//! The embeddings of several texts, while they are computed.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use llamero::Embedding;
+use pyo3::prelude::*;
+
+use crate::arrays::{self, Array};
+use crate::calls;
+use crate::error::Result;
+use crate::locked::Locked;
+
+#[pyclass(frozen, module = "llamero._native")]
+pub struct Embeddings(Locked<Progress>);
+
+struct Progress {
+    waiting: VecDeque<Embedding>,
+    rows: Vec<Vec<f32>>,
+    /// As `llamero::normalized` takes it.
+    norm: i32,
+}
+
+impl Embeddings {
+    pub fn new(waiting: VecDeque<Embedding>, normalize: bool) -> Self {
+        Self(Locked::new(
+            "embedding",
+            Progress { waiting, rows: Vec::new(), norm: if normalize { 2 } else { -1 } },
+        ))
+    }
+}
+
+impl Progress {
+    fn poll(&mut self, context: &mut Context<'_>) -> Result<Poll<Vec<Vec<f32>>>> {
+        while let Some(first) = self.waiting.front_mut() {
+            let Poll::Ready(rows) = Pin::new(first).poll(context)? else { return Ok(Poll::Pending) };
+            self.rows.extend(rows.iter().map(|row| llamero::normalized(row, self.norm)));
+            self.waiting.pop_front();
+        }
+        Ok(Poll::Ready(std::mem::take(&mut self.rows)))
+    }
+}
+
+#[pymethods]
+impl Embeddings {
+    fn poll<'py>(&self, py: Python<'py>, bell: Option<u64>) -> Result<Option<Array<'py>>> {
+        let rows = calls::poll(py, bell, |context| self.0.with(|progress| progress.poll(context)))?;
+        let matrix = |rows: Vec<Vec<f32>>| {
+            arrays::from_floats(py, &rows.concat(), &[rows.len(), rows.first().map_or(0, Vec::len)])
+        };
+        rows.map(matrix).transpose()
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| drop(self.0.close()));
+    }
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(llamero)
+
+test_check("llamero")
