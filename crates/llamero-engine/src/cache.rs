@@ -62,7 +62,7 @@ pub(crate) struct Cache {
 impl Cache {
     pub fn new(spec: &Spec, limits: &Limits, backends: &Backends, assignment: &Assignment) -> Result<Self> {
         let (Options { key_type, value_type, .. }, mut sheets) = (limits.options, Vec::new());
-        for (block, layer) in spec.layers.iter().enumerate() {
+        for (block, layer) in spec.loaded_layers() {
             let memory = at(backends, assignment.state_site(block))?.buffer_type();
             for (kind, Form { dtype, width, heads }) in Form::of(layer, [key_type, value_type]) {
                 let tensor = Tensor::new(dtype, &[width, limits.capacity(kind) * kind.rows(), heads])?;

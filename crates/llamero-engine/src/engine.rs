@@ -7,9 +7,10 @@ use llamero_models::{Model, Spec};
 use llamero_tensor::{Backend, PAGE_TOKENS};
 
 use crate::cache::Cache;
-use crate::ledger::{Growth, Ledger, Limits, Sequence};
+use crate::ledger::{Ledger, Limits, Sequence};
 use crate::placement::{Assignment, Backends, Site};
-use crate::runner::{Inputs, Output, Runner};
+use crate::runner::{Output, Runner};
+use crate::stages::Link;
 use crate::state::Undo;
 use crate::{Error, Options, SequenceId};
 
@@ -41,7 +42,7 @@ pub enum Logits {
 }
 
 impl Chunk<'_> {
-    fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         match self.logits {
             Logits::None => 0,
             Logits::Last => self.tokens.len().min(1),
@@ -57,7 +58,9 @@ pub struct Engine {
     pub(crate) ledger: Ledger,
     pub(crate) cache: Cache,
     pub(crate) undo: Undo,
-    runner: Runner,
+    pub(crate) runner: Runner,
+    /// The earlier stages, if the model is the last of several.
+    pub(crate) link: Option<Link>,
 }
 
 impl Engine {
@@ -80,7 +83,12 @@ impl Engine {
         let limits = Limits::new(model.spec(), options);
         let cache = Cache::new(model.spec(), &limits, &backends, assignment)?;
         let runner = Runner::new(model.clone(), backends, assignment, &cache, &limits)?;
-        Ok(Self { model, ledger: Ledger::new(limits), cache, undo: Undo::default(), runner })
+        Ok(Self { model, ledger: Ledger::new(limits), cache, undo: Undo::default(), runner, link: None })
+    }
+
+    /// Lets `link` run the blocks before the model's. The options must be those that it has agreed to.
+    pub fn behind(self, link: Link) -> Self {
+        Self { link: Some(link), ..self }
     }
 
     /// The model's sizes.
@@ -168,6 +176,7 @@ impl Engine {
         if !(1..=limit).contains(&total) {
             return Err(Error::Invalid(format!("a step takes 1 to {limit} tokens, not {total}")));
         }
+        self.check_whole("a step of one pass")?;
         self.evaluate(chunks, |_, _| ())?;
         Ok(self.runner.rows())
     }
@@ -180,9 +189,8 @@ impl Engine {
         receive: impl FnMut(usize, &[f32]),
     ) -> Result<(), Error> {
         self.check_logits()?;
-        let growths = self.grow(chunks, Output::Logits, receive)?;
-        self.commit(growths, chunks);
-        Ok(())
+        let flight = self.launch(chunks, Output::Logits)?;
+        self.land(flight, receive)
     }
 
     /// Appends `tokens`, of which the last `guesses` may be wrong. `choose` gets the logits after the last sure token,
@@ -203,16 +211,17 @@ impl Engine {
         let (chunks, sure) =
             ([Chunk { sequence, tokens, logits: Logits::Tail(guesses + 1) }], tokens.len() - guesses);
         let (start, mut right, mut is_following) = (self.tokens(sequence)?.len(), 0, true);
-        let growths = self.grow(&chunks, Output::Logits, |_, row| {
+        let flight = self.launch(&chunks, Output::Logits)?;
+        let flight = self.compute(flight, |_, row| {
             is_following =
                 is_following && choose(row).is_some_and(|token| tokens.get(sure + right) == Some(&token));
             right += usize::from(is_following);
         })?;
         if right < guesses && self.ledger.limits.is_recurrent {
-            growths.into_iter().for_each(|growth| self.ledger.cancel(growth));
+            self.cancel(flight);
             return Ok(right);
         }
-        self.commit(growths, &chunks);
+        self.commit(flight);
         if right < guesses {
             self.rewind(sequence, start + sure + right)?;
         }
@@ -222,14 +231,23 @@ impl Engine {
     /// Like [`Engine::evaluate`], with last hidden states in place of logits. For a model that is not causal, each
     /// chunk is a whole sequence.
     pub fn embed(&mut self, chunks: &[Chunk<'_>], receive: impl FnMut(usize, &[f32])) -> Result<(), Error> {
-        let growths = self.grow(chunks, Output::Hidden, receive)?;
-        self.commit(growths, chunks);
-        Ok(())
+        let flight = self.launch(chunks, Output::Hidden)?;
+        self.land(flight, receive)
     }
 
     /// Refuses a model that has no logits.
     pub fn check_logits(&self) -> Result<(), Error> {
-        if self.spec().is_causal { Ok(()) } else { Err(Error::NoLogits) }
+        if self.spec().is_causal && self.spec().has_head() { Ok(()) } else { Err(Error::NoLogits) }
+    }
+
+    /// Refuses `what`, if other stages hold some of the model and of its state.
+    pub(crate) fn check_whole(&self, what: &str) -> Result<(), Error> {
+        match self.spec().is_whole() {
+            true => Ok(()),
+            false => {
+                Err(Error::Invalid(format!("{what} needs the whole model, and this one runs in stages")))
+            }
+        }
     }
 
     /// Refuses a prompt that cannot be evaluated.
@@ -239,62 +257,6 @@ impl Engine {
 
     pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<(), Error> {
         check_tokens(tokens, self.spec().vocabulary)
-    }
-
-    /// Computes the state of `chunks`. The caller must commit or cancel the result.
-    fn grow(
-        &mut self,
-        chunks: &[Chunk<'_>],
-        output: Output,
-        mut receive: impl FnMut(usize, &[f32]),
-    ) -> Result<Vec<Growth>, Error> {
-        for chunk in chunks {
-            self.check_tokens(chunk.tokens)?;
-            if !self.spec().is_causal && !self.tokens(chunk.sequence)?.is_empty() {
-                return Err(Error::Invalid(
-                    "this model reads a sequence whole, so none can be continued".to_owned(),
-                ));
-            }
-        }
-        let added = Vec::from_iter(chunks.iter().map(|chunk| (chunk.sequence, chunk.tokens.len())));
-        let mut growths = self.ledger.reserve(&added)?;
-        if let Err(error) = self.run(chunks, &mut growths, output, &mut receive) {
-            growths.into_iter().for_each(|growth| self.ledger.cancel(growth));
-            return Err(error);
-        }
-        Ok(growths)
-    }
-
-    fn commit(&mut self, growths: Vec<Growth>, chunks: &[Chunk<'_>]) {
-        growths.into_iter().zip(chunks).for_each(|(growth, chunk)| self.ledger.commit(growth, chunk.tokens));
-    }
-
-    fn run(
-        &mut self,
-        chunks: &[Chunk<'_>],
-        growths: &mut [Growth],
-        output: Output,
-        receive: &mut dyn FnMut(usize, &[f32]),
-    ) -> Result<(), Error> {
-        self.undo.apply(&self.cache)?;
-        self.cache.copy_units(growths.iter().flat_map(|growth| &growth.copies).copied())?;
-        let (is_causal, width) = (self.spec().is_causal, output.width(self.spec()));
-        for parts in cut(chunks, self.options().max_batch, is_causal) {
-            let mut batch = Inputs::default();
-            for (number, part) in &parts {
-                self.ledger.begin_pass(&mut growths[*number], part.tokens.len());
-                batch.push(&growths[*number], part.tokens, part.rows(), is_causal);
-            }
-            self.runner.run(&batch, output, &self.cache)?;
-            parts.iter().for_each(|(number, _)| self.ledger.end_pass(&mut growths[*number]));
-            // Without an early exit, the scan vectorizes.
-            if !self.runner.rows().iter().fold(true, |finite, value| finite & value.is_finite()) {
-                return Err(Error::NotFinite);
-            }
-            let owners = parts.iter().flat_map(|(number, part)| std::iter::repeat_n(*number, part.rows()));
-            owners.zip(self.runner.rows().chunks(width)).for_each(|(number, row)| receive(number, row));
-        }
-        Ok(())
     }
 }
 
@@ -312,25 +274,4 @@ fn check_tokens(tokens: &[u32], vocabulary: usize) -> Result<(), Error> {
         Some(&token) => Err(Error::UnknownToken { token, vocabulary }),
         None => Ok(()),
     }
-}
-
-/// Groups `chunks` into batches of at most `limit` tokens. Each part comes with the number of its chunk.
-fn cut<'a>(chunks: &[Chunk<'a>], limit: usize, may_split: bool) -> Vec<Vec<(usize, Chunk<'a>)>> {
-    let (mut batches, mut room) = (Vec::<Vec<_>>::new(), 0);
-    for (number, chunk) in chunks.iter().enumerate() {
-        let mut rest = chunk.tokens;
-        while !rest.is_empty() {
-            if room == 0 || (room < rest.len() && !may_split) {
-                batches.push(Vec::new());
-                room = limit;
-            }
-            let (tokens, later) = rest.split_at(room.min(rest.len()));
-            let logits = Logits::Tail(chunk.rows().saturating_sub(later.len()));
-            if let Some(parts) = batches.last_mut() {
-                parts.push((number, Chunk { tokens, logits, ..*chunk }));
-            }
-            (rest, room) = (later, room - tokens.len());
-        }
-    }
-    batches
 }

@@ -78,6 +78,9 @@ pub enum Error {
     /// An earlier failure has put the engine out of service.
     #[error("the engine is out of service: {0}")]
     Unavailable(String),
+    /// An earlier stage of the model is gone, and its state with it.
+    #[error("a stage of the model has failed: {0}")]
+    Stage(String),
     /// A token cannot be chosen.
     #[error(transparent)]
     Sampling(#[from] crate::sampling::Error),
@@ -97,8 +100,9 @@ impl Error {
         self.tensor_kind() == Some(llamero_tensor::ErrorKind::OutOfMemory)
     }
 
-    pub(crate) fn is_device_failure(&self) -> bool {
-        self.tensor_kind() == Some(llamero_tensor::ErrorKind::Device)
+    /// Whether the state of every sequence may be lost.
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(self, Self::Stage(_)) || self.tensor_kind() == Some(llamero_tensor::ErrorKind::Device)
     }
 
     fn tensor_kind(&self) -> Option<llamero_tensor::ErrorKind> {

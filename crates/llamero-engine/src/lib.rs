@@ -5,6 +5,7 @@
 mod cache;
 mod engine;
 mod error;
+mod flight;
 mod ledger;
 mod options;
 pub mod placement;
@@ -14,6 +15,7 @@ mod runner;
 pub mod sampling;
 pub mod serving;
 pub mod speculation;
+pub mod stages;
 mod state;
 mod writer;
 

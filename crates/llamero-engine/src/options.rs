@@ -55,7 +55,7 @@ impl Options {
     pub fn state_bytes(&self, spec: &Spec, counts: impl Fn(usize) -> bool) -> Result<u64, Error> {
         self.validate(spec)?;
         let limits = Limits::new(spec, *self);
-        let layers = spec.layers.iter().enumerate().filter(|&(block, _)| counts(block));
+        let layers = spec.loaded_layers().filter(|&(block, _)| counts(block));
         let forms = layers.flat_map(|(_, layer)| Form::of(layer, [self.key_type, self.value_type]));
         let sizes = forms.map(|(kind, form)| form.bytes(limits.capacity(kind) * kind.rows()));
         Ok(sizes.map(|size| size.map_or(u64::MAX, |size| size as u64)).fold(0, u64::saturating_add))

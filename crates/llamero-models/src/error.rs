@@ -18,6 +18,9 @@ pub enum Error {
     /// The metadata contradicts itself.
     #[error("the model's settings are invalid: {0}")]
     Settings(String),
+    /// The blocks that were asked for cannot run apart from the others.
+    #[error("the model cannot be cut there: {0}")]
+    Stage(String),
     /// A weight is absent.
     #[error("the model has no tensor {0:?}")]
     MissingTensor(String),

@@ -67,13 +67,16 @@ pub(crate) struct Loader<'a> {
     place: Place<'a>,
     /// The tensors that the family has asked for.
     used: RefCell<HashSet<String>>,
+    /// Whether the embedding's matrices are loaded. Most families need them only in the first stage.
+    pub embeds: bool,
 }
 
 /// Settings. Each is stored as `ARCHITECTURE.key`.
 impl<'a> Loader<'a> {
     /// Fails if the checkpoint has more blocks than it says, since the first few alone would run without a sign.
     pub fn new(checkpoint: &'a Checkpoint, architecture: &'a str, place: Place<'a>) -> Result<Self, Error> {
-        let loader = Self { checkpoint, architecture, place, used: RefCell::default() };
+        let embeds = checkpoint.stage.as_ref().is_none_or(|blocks| blocks.start == 0);
+        let loader = Self { checkpoint, architecture, place, used: RefCell::default(), embeds };
         let count = loader.stored_blocks()?;
         let block = |name| if let Part::Block(block) = Part::of(name) { Some(block) } else { None };
         match checkpoint.tensors().filter_map(|info| block(&info.name)).max() {
@@ -123,6 +126,17 @@ impl<'a> Loader<'a> {
         Ok(0..self.above_zero("block_count", self.stored_blocks()?.saturating_sub(drafting))?)
     }
 
+    /// Those of the blocks whose weights are loaded.
+    pub fn stage(&self) -> Result<Range<usize>, Error> {
+        let all = self.blocks()?;
+        match self.checkpoint.stage.clone() {
+            Some(blocks) if blocks.is_empty() || blocks.end > all.end => {
+                Err(Error::Stage(format!("{blocks:?} are not some of its {} blocks", all.end)))
+            }
+            blocks => Ok(blocks.unwrap_or(all)),
+        }
+    }
+
     fn stored_blocks(&self) -> Result<usize, Error> {
         let (blocks, tensors) = (self.count("block_count")?, self.checkpoint.tensors().len());
         (blocks <= tensors)
@@ -162,8 +176,7 @@ impl Loader<'_> {
             return Err(Error::Unsupported(format!("type {dtype} for tensor {name:?}")));
         }
         let read = || Ok(checkpoint.read(name)?);
-        Ok((self.place)(Weight { name, part, is_routed: shape.len() > 2, dtype, shape, read: &read })?
-            .named(name))
+        self.admit(Weight { name, part, is_routed: shape.len() > 2, dtype, shape, read: &read }, self.embeds)
     }
 
     /// A small tensor, as `f32`.
@@ -186,7 +199,8 @@ impl Loader<'_> {
         // The experts' biases and scales go where their matrices do.
         let is_routed = name.contains("_exps.");
         let weight = Weight { name, part: Part::of(name), is_routed, dtype: DType::F32, shape, read: &read };
-        Ok((self.place)(weight)?.named(name))
+        // RoPE's tables are inputs that every stage needs.
+        self.admit(weight, true)
     }
 
     /// The adapters of the matrix `name`, which has `shape`.
@@ -222,6 +236,19 @@ impl Loader<'_> {
             tracing::warn!("tensor {name} is not applied{others}, so the results may be wrong");
         }
         Ok(())
+    }
+
+    /// Places a weight of this stage. One of another stage has no memory, and no pass reads it.
+    fn admit(&mut self, weight: Weight<'_>, with_inputs: bool) -> Result<Tensor, Error> {
+        let is_needed = match (weight.part, &self.checkpoint.stage) {
+            (_, None) => true,
+            (Part::Input, _) => with_inputs,
+            (Part::Block(block), Some(blocks)) => blocks.contains(&block),
+            (Part::Head, Some(blocks)) => blocks.end == self.blocks()?.end,
+        };
+        let name = weight.name;
+        let tensor = if is_needed { (self.place)(weight)? } else { Tensor::new(weight.dtype, weight.shape)? };
+        Ok(tensor.named(name))
     }
 
     fn adapters_shaped(

@@ -1,5 +1,7 @@
 //! What the engine needs from a model.
 
+use std::ops::Range;
+
 use llamero_tensor::{PageTable, Result, SlotTable, Tensor};
 
 /// A loaded model of any family.
@@ -8,6 +10,7 @@ pub trait Model: Send + Sync {
     fn spec(&self) -> &Spec;
 
     /// Describes one pass over a batch, and returns the last hidden state of the wanted tokens, `[width, wanted]`.
+    /// A stage before the last returns the stream after its blocks.
     fn hidden(&self, pass: &mut Pass) -> Result<Tensor>;
 
     /// The `[vocabulary, wanted]` logits of what [`Model::hidden`] gave. Only a causal model has any.
@@ -32,6 +35,32 @@ pub struct Spec {
     pub pooling: Option<Pooling>,
     /// The state that each block keeps.
     pub layers: Vec<StateShape>,
+    /// The blocks that are loaded: all, unless this is one stage of the model.
+    pub blocks: Range<usize>,
+}
+
+impl Spec {
+    /// Whether every block is loaded.
+    pub fn is_whole(&self) -> bool {
+        self.blocks.len() == self.layers.len()
+    }
+
+    /// Whether the last block is loaded, and with it the head.
+    pub fn has_head(&self) -> bool {
+        self.blocks.end == self.layers.len()
+    }
+
+    /// The state of each loaded block, with its number.
+    pub fn loaded_layers(&self) -> impl Iterator<Item = (usize, &StateShape)> {
+        self.layers.iter().enumerate().filter(|(block, _)| self.blocks.contains(block))
+    }
+
+    /// Whether a stage can start at `block`: none from there on may attend to the state of an earlier one.
+    pub fn can_cut_before(&self, block: usize) -> bool {
+        let reaches_back =
+            |layer: &StateShape| matches!(*layer, StateShape::Borrowed(lender) if lender < block);
+        !self.layers.iter().skip(block).any(reaches_back)
+    }
 }
 
 /// How the hidden states of a text become its embedding.
@@ -134,6 +163,8 @@ pub struct Pass {
     pub positions: Tensor,
     /// Which tokens need a hidden state.
     pub wanted: Tensor,
+    /// What the stage before this one gave for every token, `[width, tokens]`.
+    pub stream: Option<Tensor>,
     /// Each block's state. The pass replaces the tensors in it with their new versions.
     pub state: Vec<LayerState>,
 }

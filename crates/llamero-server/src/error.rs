@@ -130,7 +130,9 @@ impl From<&llamero_engine::Error> for Error {
             &Engine::PromptTooLong { tokens, context } => {
                 return Self { detail: Detail::TooLong { tokens, context }, ..Self::invalid(error) };
             }
-            Engine::Unavailable(_) | Engine::CacheFull { .. } => StatusCode::SERVICE_UNAVAILABLE,
+            Engine::Unavailable(_) | Engine::Stage(_) | Engine::CacheFull { .. } => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Engine::Tensor(_) | Engine::Model(_) | Engine::NotFinite => StatusCode::INTERNAL_SERVER_ERROR,
             Engine::Sampling(sampling::Error::NonFiniteLogit { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
             // Where the server keeps its files is not the client's business.

@@ -35,7 +35,7 @@ pub enum ErrorKind {
     ContextFull,
     /// Memory could not be allocated.
     OutOfMemory,
-    /// A device or its driver failed.
+    /// A device, its driver or another stage of the model failed.
     Device,
 }
 
@@ -132,6 +132,7 @@ impl Internal for llamero_models::Error {
     fn class(&self) -> ErrorKind {
         match self {
             Self::UnknownArchitecture { .. } | Self::Unsupported(_) => ErrorKind::Unsupported,
+            Self::Stage(_) => ErrorKind::InvalidInput,
             Self::Checkpoint(error) => error.class(),
             Self::Tensor(error) if error.class() != ErrorKind::InvalidInput => error.class(),
             _ => ErrorKind::InvalidModel,
@@ -148,7 +149,7 @@ impl Internal for llamero_engine::Error {
             }
             Self::Sampling(error) => error.class(),
             Self::Text(error) => error.class(),
-            Self::Unavailable(_) => ErrorKind::Device,
+            Self::Unavailable(_) | Self::Stage(_) => ErrorKind::Device,
             Self::Model(error) => error.class(),
             Self::NoLogits => ErrorKind::Unsupported,
             Self::NotFinite => ErrorKind::InvalidModel,

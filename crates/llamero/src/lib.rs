@@ -18,7 +18,7 @@
 //! A model is weights and a [`Tokenizer`]; it never changes, and threads can share it. A session holds the state
 //! of one or more [`Sequence`]s, and [`Session::evaluate`] advances any number of them in one batch.
 //! Sequences can be forked and rewound, and saved to a [`State`] or a file. A [`Service`] lets many threads or tasks
-//! share one session's batches.
+//! share one session's batches. A model that is too large for one machine runs in [`stages`].
 //!
 //! Whatever falls short of what was asked for, such as a context reduced to fit memory, is reported as a
 //! [`tracing`] warning.
@@ -48,6 +48,7 @@ mod server;
 mod service;
 mod session;
 mod speculation;
+pub mod stages;
 mod state;
 mod survey;
 pub mod tensor;

@@ -1,6 +1,7 @@
 //! Loading a model.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -21,6 +22,7 @@ pub struct ModelOptions {
     adapters: Vec<(PathBuf, f32)>,
     rope: RopeOptions,
     chat_template: Option<String>,
+    stage: Option<Range<usize>>,
 }
 
 impl ModelOptions {
@@ -57,6 +59,11 @@ impl ModelOptions {
         Self { chat_template: Some(source.into()), ..self }
     }
 
+    /// Loads only these blocks, as one of several [stages](crate::stages).
+    pub fn stage(self, blocks: Range<usize>) -> Self {
+        Self { stage: Some(blocks), ..self }
+    }
+
     /// The model at `path`, as these options make it.
     pub(crate) fn checkpoint(&self, path: &Path) -> Result<Checkpoint> {
         let open = || {
@@ -64,6 +71,7 @@ impl ModelOptions {
             for (adapter, scale) in &self.adapters {
                 checkpoint.add_adapter(adapter, *scale, self.open.mmap)?;
             }
+            checkpoint.stage = self.stage.clone();
             checkpoint.override_rope(&self.rope)?;
             if let Some(context) = self.placement.session.given_context() {
                 checkpoint.limit_context(context)?;
@@ -113,8 +121,10 @@ impl Model {
     ///
     /// Each matrix is made as it is placed, so those that go to a GPU are never in host memory together.
     pub fn synthetic(name: &str, options: &ModelOptions) -> Result<Self> {
+        let mut checkpoint = Checkpoint::synthetic(name).map_err(Internal::public)?;
+        checkpoint.stage = options.stage.clone();
         // There is no file to run from, should the weights not fit.
-        Self::load(&Checkpoint::synthetic(name).map_err(Internal::public)?, &options.clone().mmap(false))
+        Self::load(&checkpoint, &options.clone().mmap(false))
     }
 
     pub(crate) fn load(checkpoint: &Checkpoint, options: &ModelOptions) -> Result<Self> {

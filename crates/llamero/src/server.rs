@@ -180,6 +180,12 @@ impl Server {
         self
     }
 
+    /// The [largest body](Server::max_body_bytes), the [most requests](Server::max_requests) and the
+    /// [timeout](Server::timeout), for a proxy that should keep to the same.
+    pub fn limits(&self) -> (usize, usize, Duration) {
+        (self.config.limits.body_bytes, self.config.limits.requests, self.config.limits.timeout)
+    }
+
     /// Answers requests until `stop` is set, and then those that it has accepted.
     pub fn run(mut self, listener: TcpListener, stop: &AtomicBool) -> Result<()> {
         if self.config.api_keys.iter().any(String::is_empty) {

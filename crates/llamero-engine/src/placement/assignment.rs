@@ -33,6 +33,8 @@ pub struct Borrowing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Assignment {
     layers: Vec<Site>,
+    /// The number of the block that is the first layer: zero, unless these are a later stage's.
+    pub first_block: usize,
     /// Whether a block's state is where the block is, and not on the host.
     pub offload_state: bool,
     /// The first blocks, whose experts are on the host wherever the rest of them is.
@@ -56,7 +58,14 @@ impl Assignment {
         let offloaded = counts.iter().enumerate().flat_map(|(gpu, &count)| std::iter::repeat_n(gpu, count));
         let offloaded = Vec::from_iter(offloaded.take(blocks + 1).map(Site::Gpu));
         let layers = [vec![Site::Host; blocks + 1 - offloaded.len()], offloaded].concat();
-        Self { layers, offload_state: true, host_experts: 0, overrides: HashMap::new(), borrowing: None }
+        Self {
+            layers,
+            first_block: 0,
+            offload_state: true,
+            host_experts: 0,
+            overrides: HashMap::new(),
+            borrowing: None,
+        }
     }
 
     /// The site of each layer.
@@ -95,16 +104,18 @@ impl Assignment {
         Ok(self.place_on(checkpoint, backends)?.model)
     }
 
-    /// The first offloaded layer and its GPU.
+    /// The first offloaded layer, numbered as blocks are, and its GPU.
     pub(crate) fn first_offloaded(&self) -> Option<(usize, Site)> {
-        self.layers.iter().copied().enumerate().find(|&(_, site)| site != Site::Host)
+        (self.first_block..).zip(self.layers.iter().copied()).find(|&(_, site)| site != Site::Host)
     }
 
     /// The embedding goes with the first block, so that no token crosses to a device more often than it must.
     pub(crate) fn site(&self, part: Part) -> Site {
         let layer = match part {
             Part::Input => self.layers.first(),
-            Part::Block(block) => self.layers.get(block),
+            Part::Block(block) => {
+                block.checked_sub(self.first_block).and_then(|layer| self.layers.get(layer))
+            }
             Part::Head => self.layers.last(),
         };
         layer.copied().unwrap_or(Site::Host)
@@ -130,7 +141,11 @@ impl Assignment {
         let model = llamero_models::load(checkpoint, &mut |weight| {
             let site = match (self.overrides.get(weight.name), weight.part) {
                 (Some(&site), _) => site,
-                (None, Part::Block(block)) if weight.is_routed && block < self.host_experts => Site::Host,
+                (None, Part::Block(block))
+                    if weight.is_routed && block < self.first_block + self.host_experts =>
+                {
+                    Site::Host
+                }
                 (None, part) => self.site(part),
             };
             let key = (site, weight.name.to_owned());

@@ -47,7 +47,7 @@ pub(super) struct Ladder {
 impl Ladder {
     pub fn new(request: &Request<'_>) -> Result<(Self, Spec), Error> {
         let (spec, has_experts) = survey_experts(request.checkpoint)?;
-        let blocks = spec.layers.len();
+        let blocks = spec.blocks.len();
         let fixed = match request.host_experts {
             _ if !has_experts => Some(0),
             Some(asked) => Some(asked.min(blocks)),

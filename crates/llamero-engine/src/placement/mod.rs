@@ -4,6 +4,7 @@
 //! which have the limits and the measured speeds of the real ones, and no memory.
 
 mod assignment;
+mod cut;
 pub mod host;
 mod ladder;
 mod load;
@@ -21,6 +22,7 @@ use llamero_tensor::Backend;
 
 pub(crate) use assignment::at;
 pub use assignment::{Assignment, Backends, Borrowing, Site};
+pub use cut::cut;
 pub use ladder::Offload;
 pub use probe::{Clock, Rates, WallClock};
 

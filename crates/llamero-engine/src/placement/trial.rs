@@ -56,7 +56,7 @@ impl Trial {
         let sequence = self.engine.add_sequence()?;
         let tokens = llamero_tensor::backend::try_vec(tokens)?;
         let chunks = [Chunk { sequence, tokens: &tokens, logits: Logits::Last }];
-        match self.engine.spec().is_causal {
+        match self.engine.check_logits().is_ok() {
             true => self.engine.evaluate(&chunks, |_, _| ())?,
             false => self.engine.embed(&chunks, |_, _| ())?,
         }

@@ -28,8 +28,40 @@ pub(crate) struct Inputs<T> {
     pub wanted: T,
 }
 
+impl<T> From<[T; 11]> for Inputs<T> {
+    /// In the order of [`Inputs::each`].
+    fn from(all: [T; 11]) -> Self {
+        let [
+            tokens,
+            positions,
+            horizons,
+            starts,
+            cells,
+            pages,
+            window_cells,
+            window_pages,
+            sources,
+            targets,
+            wanted,
+        ] = all;
+        Self {
+            tokens,
+            positions,
+            horizons,
+            starts,
+            cells,
+            pages,
+            window_cells,
+            window_pages,
+            sources,
+            targets,
+            wanted,
+        }
+    }
+}
+
 impl<T> Inputs<T> {
-    fn each(&self) -> [&T; 11] {
+    pub fn each(&self) -> [&T; 11] {
         let Self {
             tokens,
             positions,
@@ -91,8 +123,18 @@ impl Inputs<Vec<i32>> {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.tokens.len()
+    }
+
+    /// Whether lists from another process have the lengths that [`Inputs::push`] gives. The ops check their values.
+    pub fn is_consistent(&self) -> bool {
+        let is_per_token = |list: &Vec<i32>| list.len() == self.len();
+        [&self.positions, &self.starts, &self.cells].into_iter().all(is_per_token)
+            && [&self.horizons, &self.window_cells, &self.targets]
+                .into_iter()
+                .all(|list| list.is_empty() || is_per_token(list))
+            && self.sources.len() == self.targets.len()
     }
 
     /// Two batches that do the same for a causal model when they run in order.
@@ -126,6 +168,8 @@ impl Inputs<Vec<i32>> {
 /// Each device that reads inputs has its own, so a pass sends it only the values in use, in one transfer.
 pub(super) struct Receivers {
     tensors: BTreeMap<Site, Inputs<Tensor>>,
+    /// For a later stage, at the first site.
+    stream: Option<Tensor>,
     first: Site,
     last: Site,
     state: Vec<Site>,
@@ -135,11 +179,11 @@ impl Receivers {
     pub fn new(backends: &Backends, assignment: &Assignment, spec: &Spec, limits: &Limits) -> Result<Self> {
         let (blocks, options) = (spec.layers.len(), &limits.options);
         let first = assignment.site(Part::Input);
-        let last = assignment.site(Part::Block(blocks.saturating_sub(1)));
+        let last = assignment.site(Part::Block(spec.blocks.end.saturating_sub(1)));
         let state = Vec::from_iter((0..blocks).map(|block| assignment.state_site(block)));
         let (tokens, pages) =
             (options.max_batch, options.max_sequences.min(options.max_batch) * options.pages());
-        let mut tensors = BTreeMap::new();
+        let (mut tensors, mut stream) = (BTreeMap::new(), None);
         for (&site, backend) in backends {
             if site == first || site == last || state.contains(&site) {
                 let mut context = Context::no_alloc();
@@ -160,11 +204,14 @@ impl Receivers {
                     targets: vector(tokens, limits.is_recurrent)?,
                     wanted: vector(tokens, true)?,
                 };
+                if site == first && spec.blocks.start > 0 {
+                    stream = Some(context.tensor(DType::F32, &[spec.width, tokens])?);
+                }
                 context.allocate(&backend.buffer_type())?;
                 tensors.insert(site, inputs);
             }
         }
-        Ok(Self { tensors, first, last, state })
+        Ok(Self { tensors, stream, first, last, state })
     }
 
     pub fn pass(&self, key: Key, spec: &Spec, cache: &Cache) -> Result<Pass> {
@@ -210,11 +257,12 @@ impl Receivers {
             tokens: per_token(&first.tokens)?,
             positions: per_token(&first.positions)?,
             wanted: at(&self.tensors, self.last)?.wanted.slice(0, 0..key.wanted.max(1))?,
+            stream: self.stream.as_ref().map(|stream| stream.slice(1, 0..key.tokens)).transpose()?,
             state,
         })
     }
 
-    pub fn upload(&self, batch: &Inputs<Vec<i32>>) -> Result<()> {
+    pub fn upload(&self, batch: &Inputs<Vec<i32>>, stream: &[f32]) -> Result<()> {
         let (mut data, mut transfers) = (Vec::new(), Vec::new());
         for (index, values) in batch.each().into_iter().enumerate().filter(|(_, values)| !values.is_empty()) {
             let bytes: &[u8] = bytemuck::cast_slice(values);
@@ -225,6 +273,10 @@ impl Receivers {
                 len: bytes.len(),
             }));
             data.extend_from_slice(bytes);
+        }
+        if let Some(tensor) = self.stream.as_ref().filter(|_| !stream.is_empty()) {
+            transfers.push(Transfer { tensor, offset: 0, data_offset: data.len(), len: size_of_val(stream) });
+            data.extend_from_slice(bytemuck::cast_slice(stream));
         }
         set_n(&transfers, &data)
     }

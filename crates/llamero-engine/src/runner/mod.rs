@@ -70,7 +70,7 @@ impl Runner {
         limits: &Limits,
     ) -> Result<Self> {
         let Options { max_batch: tokens, max_sequences, .. } = limits.options;
-        let worst = match model.spec().is_causal {
+        let worst = match model.spec().is_causal && model.spec().has_head() {
             true => Key { tokens, wanted: max_sequences.min(tokens), output: Output::Logits },
             false => Key { tokens, wanted: tokens, output: Output::Hidden },
         };
@@ -90,14 +90,20 @@ impl Runner {
         Ok(runner)
     }
 
-    /// Writes the state of `batch` and leaves its rows in [`Runner::rows`].
-    pub fn run(&mut self, batch: &Inputs<Vec<i32>>, output: Output, cache: &Cache) -> Result<()> {
+    /// Writes the state of `batch` and leaves its rows in [`Runner::rows`]. Only a later stage has a `stream`.
+    pub fn run(
+        &mut self,
+        batch: &Inputs<Vec<i32>>,
+        stream: &[f32],
+        output: Output,
+        cache: &Cache,
+    ) -> Result<()> {
         let len = batch.wanted.len() * output.width(self.model.spec());
         if self.rows.capacity() < len {
             self.rows = try_vec(len)?;
         }
         self.rows.resize(len, 0.0);
-        self.run_part(batch, output, 0, cache)
+        self.run_part(batch, stream, output, 0, cache)
     }
 
     /// The wanted rows of the last batch.
@@ -114,6 +120,7 @@ impl Runner {
     fn run_part(
         &mut self,
         batch: &Inputs<Vec<i32>>,
+        stream: &[f32],
         output: Output,
         first_row: usize,
         cache: &Cache,
@@ -124,15 +131,16 @@ impl Runner {
             None => self.prepare(key, cache)?,
         };
         if let Some(Prepared { plan, result }) = &mut prepared {
-            self.receivers.upload(batch)?;
+            self.receivers.upload(batch, stream)?;
             let width = output.width(self.model.spec());
             let rows = &mut self.rows[first_row * width..][..key.wanted * width];
             plan.run_then(|| if rows.is_empty() { Ok(()) } else { result.get(rows) })?;
             plan.splits().iter().for_each(|split| self.operations[split.backend] += split.nodes.len() as u64);
         } else {
             let [first, second] = batch.halves();
-            self.run_part(&first, output, first_row, cache)?;
-            self.run_part(&second, output, first_row + first.wanted.len(), cache)?;
+            let (early, late) = stream.split_at(stream.len() / batch.len() * first.len());
+            self.run_part(&first, early, output, first_row, cache)?;
+            self.run_part(&second, late, output, first_row + first.wanted.len(), cache)?;
         }
         if self.plans.len() == KEPT_PLANS {
             self.plans.remove(0);

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::job::Active;
 use super::scheduler::{Scheduler, Slot};
+use crate::flight::Flight;
+use crate::runner::Output;
 use crate::{Chunk, Error, Logits};
 
 /// While anything streams, prompts are cut into chunks that take about this long.
@@ -22,44 +24,55 @@ struct Part {
     rows: usize,
 }
 
+/// A batch that has been launched.
+pub(super) struct Batch {
+    pub flight: Flight,
+    parts: Vec<Part>,
+    start: Instant,
+}
+
 impl Scheduler {
-    /// Runs one batch, of the jobs that want embeddings or of the others.
+    /// Launches a batch for each stage that has none, of the jobs that want embeddings or of the others. Then it
+    /// finishes the oldest.
     pub(super) fn step(&mut self, embeds: bool) {
-        loop {
+        while self.batches.len() < self.engine.stages() && self.status.failure.is_none() {
             let parts = self.plan(embeds);
             if parts.is_empty() {
-                return;
+                break;
             }
-            match self.run(&parts, embeds) {
-                Ok(()) => return,
-                Err(Error::CacheFull { .. }) if self.evict_idle(None) || self.preempt() => {}
-                // No row was given out, and whose it was shows only when each runs alone.
-                Err(Error::NotFinite) if parts.len() > 1 => {
-                    for part in parts.chunks(1) {
-                        self.run(part, embeds).unwrap_or_else(|error| self.fail(part, error));
-                    }
-                    return;
+            match self.launch(&parts, embeds) {
+                Ok(flight) => {
+                    self.mark(&parts, |active| active.is_in_flight = true);
+                    self.batches.push_back(Batch { flight, parts, start: Instant::now() });
                 }
-                Err(error) => return self.fail(&parts, error),
+                // No job is set aside until every batch has landed.
+                Err(Error::CacheFull { .. }) if self.evict_idle(None) || self.land() || self.preempt() => {}
+                Err(error) => self.fail(&parts, error),
             }
         }
+        self.land();
+    }
+
+    fn mark(&mut self, parts: &[Part], change: impl Fn(&mut Active)) {
+        parts.iter().for_each(|part| self.slots[part.slot].active.iter_mut().for_each(&change));
     }
 
     fn fail(&mut self, parts: &[Part], error: Error) {
         self.notice(&error);
         let error = Arc::new(error);
-        for part in parts {
-            self.slots[part.slot].active.iter_mut().for_each(|active| active.end = Some(Err(error.clone())));
-        }
+        self.mark(parts, |active| active.end = Some(Err(error.clone())));
     }
 
-    /// A token of every stream, and then prompts, oldest first.
+    /// A token of every stream, and then prompts, oldest first. Stages share the jobs, so that each has work.
     fn plan(&self, embeds: bool) -> Vec<Part> {
         let waiting = |&(slot, active): &(usize, &Active)| active.job.tokens.len() - self.held(slot).len();
         let mut jobs = Vec::from_iter(self.running().filter(|(_, active)| active.end.is_none()));
         let streams = jobs.iter().filter(|job| job.1.usage.generated_tokens > 0 && waiting(job) == 1).count();
         jobs.retain(|(_, active)| active.is_embedding() == embeds);
-        jobs.sort_by_key(|job| (waiting(job) > 1, job.1.arrived));
+        let share = jobs.len().div_ceil(self.engine.stages());
+        jobs.retain(|(_, active)| !active.is_in_flight);
+        jobs.sort_by_key(|job| (!job.1.is_suspect, waiting(job) > 1, job.1.arrived));
+        jobs.truncate(if jobs.first().is_some_and(|(_, active)| active.is_suspect) { 1 } else { share });
 
         let (most, is_causal) = (self.engine.options().max_batch, self.engine.spec().is_causal);
         let mut room = if streams > 0 { most.min(streams + self.chunk) } else { most };
@@ -79,27 +92,38 @@ impl Scheduler {
         parts
     }
 
-    fn run(&mut self, parts: &[Part], embeds: bool) -> Result<(), Error> {
-        let tokens_of = |part: &Part| {
-            Some(self.slots[part.slot].active.as_ref()?.job.tokens[part.positions.clone()].to_vec())
-        };
-        let tokens = Vec::from_iter(parts.iter().map(|part| tokens_of(part).unwrap_or_default()));
-        let chunks = Vec::from_iter(parts.iter().zip(&tokens).map(|(part, tokens)| Chunk {
-            sequence: self.slots[part.slot].sequence,
-            tokens,
-            logits: Logits::Tail(part.rows),
+    fn launch(&mut self, parts: &[Part], embeds: bool) -> Result<Flight, Error> {
+        let chunks = Vec::from_iter(parts.iter().map(|part| {
+            let Slot { sequence, active, .. } = &self.slots[part.slot];
+            let tokens = active.as_ref().map_or(&[][..], |active| &active.job.tokens[part.positions.clone()]);
+            Chunk { sequence: *sequence, tokens, logits: Logits::Tail(part.rows) }
         }));
-        let (start, longest) = (Instant::now(), self.engine.longest_sequence());
-        let receive = |number: usize, row: &[f32]| {
+        self.engine.launch(&chunks, if embeds { Output::Hidden } else { Output::Logits })
+    }
+
+    /// Finishes the oldest batch, and returns whether there was one.
+    fn land(&mut self) -> bool {
+        let Some(Batch { flight, parts, start }) = self.batches.pop_front() else { return false };
+        self.mark(&parts, |active| (active.is_in_flight, active.is_suspect) = (false, false));
+        match self.finish(flight, &parts, start) {
+            Ok(()) => {}
+            Err(Error::NotFinite) if parts.len() > 1 => self.mark(&parts, |active| active.is_suspect = true),
+            Err(error) => self.fail(&parts, error),
+        }
+        true
+    }
+
+    fn finish(&mut self, flight: Flight, parts: &[Part], start: Instant) -> Result<(), Error> {
+        let longest = self.engine.longest_sequence();
+        self.engine.land(flight, |number, row| {
             if let Some(active) = &mut self.slots[parts[number].slot].active {
                 let before = active.usage.generated_tokens;
                 active.receive(row, longest);
                 self.status.generated_tokens += (active.usage.generated_tokens - before) as u64;
             }
-        };
-        if embeds { self.engine.embed(&chunks, receive) } else { self.engine.evaluate(&chunks, receive) }?;
+        })?;
         self.status.batches += 1;
-        self.pace(tokens.iter().map(Vec::len).sum(), start.elapsed());
+        self.pace(parts.iter().map(|part| part.positions.len()).sum(), start.elapsed());
 
         for Part { slot, positions, .. } in parts {
             let Slot { sequence, active: Some(active), used } = &mut self.slots[*slot] else { continue };

@@ -98,6 +98,10 @@ pub(super) struct Active {
     pub has_started: bool,
     /// Whether it waits for a prefix that another job computes.
     pub is_follower: bool,
+    /// Whether a batch with its tokens is on its way through the stages. Its slot must stay as it is until then.
+    pub is_in_flight: bool,
+    /// Whether its last batch was not finite. Whose fault that was shows only when each job runs alone.
+    pub is_suspect: bool,
     /// The position whose row it needs next. State can be reused up to there.
     pub next_row: usize,
     /// The lengths at which its sequence gets a checkpoint.
@@ -119,6 +123,8 @@ impl Active {
             arrived: Instant::now(),
             has_started: false,
             is_follower: false,
+            is_in_flight: false,
+            is_suspect: false,
             next_row,
             checkpoints: Vec::new(),
             usage,

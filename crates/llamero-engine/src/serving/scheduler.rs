@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::batch::LEAST_CHUNK;
+use super::batch::{Batch, LEAST_CHUNK};
 use super::job::Active;
 use super::store::Store;
 use super::{Job, SlotCommand, SlotStatus, Status, StoreOptions, lock};
@@ -22,6 +22,8 @@ pub struct Scheduler {
     pub(super) engine: Engine,
     pub(super) slots: Vec<Slot>,
     pub(super) queue: VecDeque<Active>,
+    /// Those that are under way, oldest first. Only a model in stages has any between ticks.
+    pub(super) batches: VecDeque<Batch>,
     pub(super) commands: Vec<SlotCommand>,
     pub(super) store: Store,
     /// A job was set aside. None starts until one ends, or they would only take turns.
@@ -43,6 +45,7 @@ impl Scheduler {
             engine,
             slots,
             queue: VecDeque::new(),
+            batches: VecDeque::new(),
             commands: Vec::new(),
             is_crowded: false,
             status: Status::default(),
@@ -91,19 +94,24 @@ impl Scheduler {
     pub fn tick(&mut self) {
         self.queue.retain(|active| !active.job.sink.is_closed());
         for slot in &mut self.slots {
-            self.is_crowded &= slot.active.take_if(|active| active.job.sink.is_closed()).is_none();
+            self.is_crowded &=
+                slot.active.take_if(|active| !active.is_in_flight && active.job.sink.is_closed()).is_none();
         }
         self.run_commands();
         self.admit();
         self.publish();
-        self.step(false);
-        self.step(true);
+        for embeds in [false, true] {
+            if self.running().any(|(_, active)| active.is_embedding() == embeds) {
+                self.step(embeds);
+            }
+        }
 
         let mut over = Vec::from_iter(
             self.slots.iter_mut().filter_map(|slot| slot.active.take_if(|active| active.end.is_some())),
         );
         self.is_crowded &= over.is_empty();
         if self.status.failure.is_some() {
+            self.batches.drain(..).for_each(|batch| self.engine.cancel(batch.flight));
             over.extend(
                 self.slots.iter_mut().filter_map(|slot| slot.active.take()).chain(self.queue.drain(..)),
             );
@@ -163,9 +171,9 @@ impl Scheduler {
         lock(&self.published).clone_from(&self.status);
     }
 
-    /// Goes out of service if `error` is the device's.
+    /// Goes out of service if `error` is a device's or a stage's.
     pub(super) fn notice(&mut self, error: &Error) {
-        if error.is_device_failure() {
+        if error.is_lasting() {
             self.status.failure = Some(error.to_string());
         }
     }

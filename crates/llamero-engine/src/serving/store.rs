@@ -20,6 +20,7 @@ pub(super) struct Store {
 
 impl Store {
     pub fn open(engine: &Engine, fingerprint: u64, options: &StoreOptions) -> Result<Self, Error> {
+        options.disk.iter().try_for_each(|_| engine.check_whole("a folder of prefixes"))?;
         let disk = options
             .disk
             .as_ref()
@@ -80,7 +81,8 @@ impl Store {
         let covers = |state: &Arc<SavedState>| {
             tokens_of(state).starts_with(tokens) && engine.restorable(state, tokens.len()) == tokens.len()
         };
-        if tokens.len() < LEAST_TOKENS || !engine.spec().is_causal || self.memory.iter().any(covers) {
+        let can_return = engine.spec().is_causal && engine.spec().is_whole();
+        if tokens.len() < LEAST_TOKENS || !can_return || self.memory.iter().any(covers) {
             return Ok(());
         }
         // This waits for the last write, which holds on to memory that counts against the cap.

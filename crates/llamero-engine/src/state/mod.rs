@@ -145,12 +145,14 @@ impl Engine {
     }
 
     fn describe(&self, fingerprint: u64, sequences: &[SequenceId]) -> Result<(Contents, RowMap), Error> {
+        self.check_whole("saving state")?;
         let sequences = sequences.iter().map(|&id| self.ledger.get(id)).collect::<Result<Vec<_>, _>>()?;
         self.undo.apply(&self.cache)?;
         Ok(Contents::of(Identity::new(fingerprint, self.spec(), self.options()), &sequences))
     }
 
     fn accept<'a>(&self, fingerprint: u64, state: &'a SavedState) -> Result<&'a Contents, Error> {
+        self.check_whole("restoring state")?;
         let contents = state.contents.as_ref();
         let contents =
             contents.ok_or_else(|| Error::Invalid("nothing was saved in this state".to_owned()))?;

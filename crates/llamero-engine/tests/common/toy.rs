@@ -57,6 +57,7 @@ impl Toy {
             is_causal: true,
             pooling: None,
             layers: layers.to_vec(),
+            blocks: 0..layers.len(),
         };
         Self { spec, embedding, blocks: layers.iter().map(block).collect() }
     }

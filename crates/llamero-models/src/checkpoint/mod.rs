@@ -21,6 +21,7 @@ mod synthetic;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -58,6 +59,8 @@ impl Default for OpenOptions {
 pub struct Checkpoint {
     metadata: Metadata,
     tensors: IndexMap<String, StoredTensor>,
+    /// The only blocks to load, for one stage of the model.
+    pub stage: Option<Range<usize>>,
 }
 
 impl Checkpoint {
@@ -93,7 +96,7 @@ impl Checkpoint {
 
     fn new(metadata: Metadata, tensors: impl IntoIterator<Item = StoredTensor>) -> Self {
         let by_name = |tensor: StoredTensor| (tensor.info.name.clone(), tensor);
-        Self { metadata, tensors: tensors.into_iter().map(by_name).collect() }
+        Self { metadata, tensors: tensors.into_iter().map(by_name).collect(), stage: None }
     }
 
     /// The hyperparameters and the vocabulary.

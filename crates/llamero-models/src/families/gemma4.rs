@@ -18,10 +18,12 @@ struct Gemma4 {
 }
 
 pub(super) fn load(loader: &mut Loader<'_>) -> Result<Box<dyn Model>, Error> {
+    let input_width = loader.optional_setting("embedding_length_per_layer_input")?.filter(|&width| width > 0);
+    // Each stage makes its blocks' inputs from the tokens.
+    loader.embeds |= input_width.is_some();
     let (embedding, windows) = (Embedding::load(loader)?.scaled(), sliding_windows(loader, 6)?);
     let borrowing: usize = loader.optional_setting("attention.shared_kv_layers")?.unwrap_or(0);
     let owners = &windows[..windows.len().saturating_sub(borrowing)];
-    let input_width = loader.optional_setting("embedding_length_per_layer_input")?.filter(|&width| width > 0);
     let block_inputs = input_width.map(|width| BlockInputs::load(loader, &embedding, width)).transpose()?;
 
     let (ropes, mut output_scales) = (gemma3::load_ropes(loader)?, Vec::new());
@@ -112,13 +114,15 @@ impl Model for Gemma4 {
     }
 
     fn hidden(&self, pass: &mut Pass) -> Result<Tensor> {
-        let Decoder { embedding, blocks, output_norm, .. } = &self.decoder;
+        let Decoder { spec, embedding, blocks, .. } = &self.decoder;
         let rotations = self.decoder.rotations(pass)?;
-        let mut x = embedding.lookup(pass)?;
-        let inputs = self.block_inputs.as_ref().map(|inputs| inputs.lookup(&pass.tokens, &x)).transpose()?;
-        for (index, (block, &scale)) in blocks.iter().zip(&self.output_scales).enumerate() {
-            let is_last = index + 1 == blocks.len();
-            x = block.forward(&x, &rotations, pass, is_last)?;
+        let embedded = embedding.lookup(pass)?;
+        let inputs =
+            self.block_inputs.as_ref().map(|inputs| inputs.lookup(&pass.tokens, &embedded)).transpose()?;
+        let mut x = pass.stream.clone().unwrap_or(embedded);
+        for index in spec.blocks.clone() {
+            let is_last = index + 1 == spec.blocks.end;
+            x = blocks[index].forward(&x, &rotations, pass, is_last)?;
             if let Some((BlockInputs { blocks, .. }, inputs)) =
                 self.block_inputs.as_ref().zip(inputs.as_ref())
             {
@@ -129,9 +133,9 @@ impl Model for Gemma4 {
                 }
                 x = back.forward(&gate.forward(&x)?.gated(Unary::Gelu, &input)?)?.add(&x)?;
             }
-            x = x.scale(scale)?;
+            x = x.scale(self.output_scales[index])?;
         }
-        output_norm.forward(&x)
+        self.decoder.finish(x)
     }
 
     fn logits(&self, hidden: &Tensor) -> Result<Tensor> {

@@ -14,7 +14,7 @@ use llamero_tensor::Tensor;
 
 use crate::checkpoint::Checkpoint;
 use crate::loader::Loader;
-use crate::{Error, Model, Weight};
+use crate::{Error, Model, Spec, Weight};
 
 type Load = fn(&mut Loader<'_>) -> Result<Box<dyn Model>, Error>;
 
@@ -55,5 +55,18 @@ pub fn load(
     let mut loader = Loader::new(checkpoint, architecture, place)?;
     let model = load(&mut loader)?;
     loader.finish()?;
+    check_stage(model.spec())?;
     Ok(model)
+}
+
+fn check_stage(spec: &Spec) -> Result<(), Error> {
+    if !spec.is_causal && !spec.is_whole() {
+        return Err(Error::Stage("one that reads a text whole has no stages".to_owned()));
+    }
+    match [spec.blocks.start, spec.blocks.end].into_iter().find(|&block| !spec.can_cut_before(block)) {
+        Some(block) => {
+            Err(Error::Stage(format!("blocks from {block} on attend to the state of earlier ones")))
+        }
+        None => Ok(()),
+    }
 }

@@ -31,7 +31,7 @@ impl Block {
         })
     }
 
-    /// The last block of a model keeps only the wanted tokens, since nothing after its mixer feeds the state.
+    /// The last block that is loaded keeps only the wanted tokens, since nothing after its mixer feeds the state.
     pub fn forward(
         &self,
         x: &Tensor,
@@ -89,6 +89,11 @@ impl Decoder {
     pub fn rotations(&self, pass: &Pass) -> Result<Vec<Rotation>> {
         self.ropes.iter().map(|rope| rope.at(&pass.positions)).collect()
     }
+
+    /// The result of a pass, from the stream after the last block that is loaded.
+    pub fn finish(&self, x: Tensor) -> Result<Tensor> {
+        if self.spec.has_head() { self.output_norm.forward(&x) } else { Ok(x) }
+    }
 }
 
 impl Model for Decoder {
@@ -98,11 +103,11 @@ impl Model for Decoder {
 
     fn hidden(&self, pass: &mut Pass) -> Result<Tensor> {
         let rotations = self.rotations(pass)?;
-        let mut x = self.embedding.lookup(pass)?;
-        for (index, block) in self.blocks.iter().enumerate() {
-            x = block.forward(&x, &rotations, pass, index + 1 == self.blocks.len())?;
+        let mut x = pass.stream.clone().map_or_else(|| self.embedding.lookup(pass), Ok)?;
+        for index in self.spec.blocks.clone() {
+            x = self.blocks[index].forward(&x, &rotations, pass, index + 1 == self.spec.blocks.end)?;
         }
-        self.output_norm.forward(&x)
+        self.finish(x)
     }
 
     fn logits(&self, hidden: &Tensor) -> Result<Tensor> {

@@ -58,6 +58,7 @@ impl Embedding {
             is_causal: true,
             pooling,
             layers,
+            blocks: loader.stage()?,
         })
     }
 

@@ -39,7 +39,13 @@ pub fn run(checkpoint: &Checkpoint, ids: &[i32], rows: &[i32]) -> Result<Vec<f32
         }),
     };
     let state = model.spec().layers.iter().map(state).collect();
-    let hidden = model.hidden(&mut Pass { tokens: vector(ids), positions, wanted: vector(rows), state })?;
+    let hidden = model.hidden(&mut Pass {
+        tokens: vector(ids),
+        positions,
+        wanted: vector(rows),
+        stream: None,
+        state,
+    })?;
     let result = if is_causal { model.logits(&hidden)? } else { hidden };
     let mut allocator = GraphAllocator::new(backend);
     allocator.allocate(&Graph::new([&result])?)?.run()?;

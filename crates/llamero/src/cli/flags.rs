@@ -157,11 +157,12 @@ impl Engine {
         session: SessionOptions,
         template: Option<&Path>,
     ) -> Result<Model> {
+        open_model(path, &self.chat_options(template)?.plan_for(session))
+    }
+
+    pub fn chat_options(&self, template: Option<&Path>) -> Result<ModelOptions> {
         let template = template.map(input::read_file).transpose()?;
-        let options = template.into_iter().fold(self.model_options(), ModelOptions::chat_template);
-        let model = Model::open_with(path, &options.plan_for(session))?;
-        gpu_flags::announce(model.placement());
-        Ok(model)
+        Ok(template.into_iter().fold(self.model_options(), ModelOptions::chat_template))
     }
 
     pub fn model_options(&self) -> ModelOptions {
@@ -181,6 +182,11 @@ impl Engine {
 
     pub fn gpu_layers(&self) -> GpuLayers {
         self.n_gpu_layers
+    }
+
+    /// The threads that the user set, if any.
+    pub fn threads(&self) -> Option<usize> {
+        usize::try_from(self.threads).ok().filter(|&threads| threads > 0)
     }
 
     /// The context that the user set, if any.
@@ -205,6 +211,13 @@ impl Engine {
         let options = self.ctx_checkpoints.into_iter().fold(options, SessionOptions::checkpoints);
         self.context().into_iter().fold(options, SessionOptions::context)
     }
+}
+
+/// Loads a model, and says where its layers are.
+pub fn open_model(path: &Path, options: &ModelOptions) -> Result<Model> {
+    let model = Model::open_with(path, options)?;
+    gpu_flags::announce(model.placement());
+    Ok(model)
 }
 
 pub fn model_options(mmap: bool, quant: Option<Quantization>) -> ModelOptions {

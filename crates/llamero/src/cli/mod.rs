@@ -36,6 +36,7 @@ use std::path::PathBuf;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::cli::failure::Result;
+pub use crate::cli::serve::Deployment;
 
 /// Runs language models from GGUF files and Hugging Face folders.
 #[derive(Parser)]

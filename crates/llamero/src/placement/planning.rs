@@ -60,7 +60,7 @@ impl<'a> Planning<'a> {
 
         // A number of layers that is given needs rates only to decide on borrowing.
         let needs_rates =
-            request.layers.is_none_or(|layers| request.is_mapped && layers <= spec.layers.len());
+            request.layers.is_none_or(|layers| request.is_mapped && layers <= spec.blocks.len());
         let mut planning = Self { request, saved_in: None, reasons: Vec::new(), warnings: Vec::new() };
         let found = planning.open_gpus(settings, needs_rates)?;
         let request = &mut planning.request;
@@ -70,6 +70,7 @@ impl<'a> Planning<'a> {
         request.split =
             settings.split.as_deref().map(|shares| split(shares, found.len())).transpose()?.flatten();
         if !found.is_empty()
+            && spec.is_whole()
             && let Some(entry) = saved_layers(fingerprint, &found, settings)
         {
             request.remembered = entry.read().as_ref().and_then(saved_offload);

@@ -24,6 +24,7 @@ mod service;
 #[cfg(unix)]
 mod signals;
 mod speculation;
+mod stages;
 mod state;
 mod tiny;
 mod tools;

@@ -112,7 +112,8 @@ impl Planner<'_> {
     }
 
     fn with_counts(&self, offload: Offload, counts: &[usize]) -> Result<Trial, Error> {
-        let mut assignment = Assignment::new(self.spec.layers.len(), counts);
+        let mut assignment = Assignment::new(self.spec.blocks.len(), counts);
+        assignment.first_block = self.spec.blocks.start;
         assignment.host_experts = offload.host_experts;
         assignment.offload_state = self.request.offload_state;
         assignment.overrides = self.request.overrides.clone();

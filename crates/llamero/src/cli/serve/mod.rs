@@ -1,5 +1,6 @@
 //! `llamero serve`: the HTTP server.
 
+mod deployment;
 mod folder;
 mod settings;
 
@@ -7,8 +8,9 @@ use std::net::{IpAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use llamero::{Server, Session};
+use llamero::{Server, Session, SessionOptions};
 
+pub use self::deployment::Deployment;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::{console, flags, interrupt, sampling_flags, timings};
 
@@ -70,25 +72,7 @@ pub struct Args {
 
 pub fn execute(args: Arc<Args>) -> Result<()> {
     args.implied.warn();
-    let (shared, sampling, mlock) = (args.clone(), args.sampling.clone(), args.mlock);
-    let server = match args.models_dir.clone() {
-        Some(folder) => on_demand(shared, folder)?,
-        None => Server::single(args.alias.clone().unwrap_or_else(|| args.source.name()), move || {
-            shared.load(&shared.source.locate()?)
-        }),
-    };
-    let mut server = server.sampling(move |usual| sampling.apply(usual)).on_ready(move |name| {
-        if let Some(Err(error)) = mlock.then(llamero::system::lock_memory) {
-            tracing::warn!("--mlock has no effect: {error}");
-        }
-        console::note(format_args!("{name} is ready"));
-    });
-    let host = args.host.trim_matches(['[', ']']);
-    if host.parse::<IpAddr>().is_err() {
-        server = server.allow_host(host);
-    }
-    let server = args.replies.apply(args.stores.apply(args.access.apply(server)?)?)?;
-
+    let (server, host) = (args.configure(whole(args.clone())?)?, args.host());
     let bound =
         TcpListener::bind((host, args.port)).and_then(|listener| Ok((listener.local_addr()?, listener)));
     let (address, listener) = bound.map_err(|cause| {
@@ -102,6 +86,14 @@ pub fn execute(args: Arc<Args>) -> Result<()> {
     Ok(server.run(listener, &stop)?)
 }
 
+/// A server of models that are loaded whole.
+fn whole(args: Arc<Args>) -> Result<Server> {
+    match args.models_dir.clone() {
+        Some(folder) => on_demand(args, folder),
+        None => Ok(Server::single(args.name(), move || args.load(&args.source.locate()?))),
+    }
+}
+
 fn on_demand(args: Arc<Args>, folder: PathBuf) -> Result<Server> {
     std::fs::read_dir(&folder).map_err(|cause| Failure::at(&folder, cause))?;
     let (listed, capacity) =
@@ -113,13 +105,45 @@ fn on_demand(args: Arc<Args>, folder: PathBuf) -> Result<Server> {
 }
 
 impl Args {
-    fn load(&self, path: &Path) -> Result<Session> {
+    fn name(&self) -> String {
+        self.alias.clone().unwrap_or_else(|| self.source.name())
+    }
+
+    fn host(&self) -> &str {
+        self.host.trim_matches(['[', ']'])
+    }
+
+    fn slots(&self) -> usize {
         let usual = if self.embeddings { EMBEDDING_SLOTS } else { SLOTS };
-        let slots = usize::try_from(self.parallel).ok().filter(|&slots| slots > 0).unwrap_or(usual);
-        let options = self.engine.rewinding_session_options().max_sequences(slots);
+        usize::try_from(self.parallel).ok().filter(|&slots| slots > 0).unwrap_or(usual)
+    }
+
+    fn session_options(&self) -> SessionOptions {
+        self.engine.rewinding_session_options().max_sequences(self.slots())
+    }
+
+    fn configure(&self, server: Server) -> Result<Server> {
+        let (sampling, mlock) = (self.sampling.clone(), self.mlock);
+        let mut server = server.sampling(move |usual| sampling.apply(usual)).on_ready(move |name| {
+            if let Some(Err(error)) = mlock.then(llamero::system::lock_memory) {
+                tracing::warn!("--mlock has no effect: {error}");
+            }
+            console::note(format_args!("{name} is ready"));
+        });
+        if self.host().parse::<IpAddr>().is_err() {
+            server = server.allow_host(self.host());
+        }
+        self.replies.apply(self.stores.apply(self.access.apply(server)?)?)
+    }
+
+    fn load(&self, path: &Path) -> Result<Session> {
+        let options = self.session_options();
         let model = self.engine.load_for_chat(path, options.clone(), self.chat_template_file.as_deref())?;
-        let session = Session::with_options(&model, &options)?;
-        console::note(format_args!("{}, slots {slots}", timings::describe(&session)));
-        Ok(session)
+        Ok(self.announce(Session::with_options(&model, &options)?))
+    }
+
+    fn announce(&self, session: Session) -> Session {
+        console::note(format_args!("{}, slots {}", timings::describe(&session), self.slots()));
+        session
     }
 }

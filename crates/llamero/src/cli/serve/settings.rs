@@ -135,6 +135,10 @@ impl Access {
 }
 
 impl Stores {
+    pub fn has_files(&self) -> bool {
+        self.cache_dir.is_some() || self.slot_save_path.is_some()
+    }
+
     pub fn apply(&self, mut server: Server) -> Result<Server> {
         for folder in self.cache_dir.iter().chain(&self.slot_save_path) {
             std::fs::create_dir_all(folder).map_err(|cause| Failure::at(folder, cause))?;
