@@ -1,9 +1,9 @@
 # The checks of the Python package. Source it after .ci/common.sh.
 # shellcheck shell=bash disable=SC2154
 
-# Linters, stubs and tests, on the library that the Rust tests' build has compiled.
-python_package() {
-  local bin=$tools/python/bin built stage
+# Lays the package out in $stage, around the library that the Rust tests' build has compiled.
+python_stage() {
+  local built
   [ -x "$bin/pip" ] || python3 -m venv "$tools/python"
   "$bin/pip" install -q --disable-pip-version-check -r bindings/python/tests/requirements.txt
   # Naming a test gives the dependencies the features that the tests build them with.
@@ -13,13 +13,25 @@ python_package() {
   rm -rf "$stage"
   cp -r bindings/python/python "$stage"
   cp "$built/debug/libllamero_python.so" "$stage/llamero/_native.abi3.so"
+}
 
+# Linters, stubs and tests.
+python_package() {
+  local bin=$tools/python/bin stage
+  python_stage
   "$bin/ruff" check --no-cache bindings/python
   "$bin/ruff" format --no-cache --check bindings/python
   "$bin/mypy" --cache-dir "$tools/mypy-package" --strict bindings/python/python
   # stubtest leaves a cache where it runs.
   (cd "$stage" && "$bin/python" -m mypy.stubtest llamero._native)
   PYTHONPATH=$stage "$bin/pytest" -q bindings/python/tests
+}
+
+# Replicas and stages on real Ray processes, some of which are killed.
+python_cluster() {
+  local bin=$tools/python/bin stage
+  python_stage
+  LLAMERO_YARD=${LLAMERO_YARD:-$tools/yard} PYTHONPATH=$stage "$bin/pytest" -q bindings/python/tests/cluster
 }
 
 # The release wheel, and then the last commit by its git URL, each in a fresh environment outside the checkout.

@@ -7,6 +7,7 @@ mod arrays;
 mod backend;
 mod bell;
 mod calls;
+mod cluster;
 mod devices;
 mod embedding;
 mod error;
@@ -34,6 +35,7 @@ mod _native {
     use crate::{
         backend::{Backend, Plan},
         bell::next_ring,
+        cluster::{Deployment, Relay, Stage},
         devices::devices,
         embedding::Embeddings,
         gguf::Weights,

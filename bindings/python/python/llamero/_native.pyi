@@ -1,6 +1,6 @@
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -9,10 +9,13 @@ from ._options import Floats, Path, Tokens
 __all__ = [
     "VERSION",
     "Backend",
+    "Deployment",
     "Embeddings",
     "Model",
     "Plan",
+    "Relay",
     "Session",
+    "Stage",
     "State",
     "Stream",
     "Tensor",
@@ -153,3 +156,36 @@ class Tensor:
     def reshape(self, shape: Sequence[int]) -> Tensor: ...
     def swapaxes(self, first: int, second: int) -> Tensor: ...
     def slice(self, axis: int, start: int, stop: int) -> Tensor: ...
+
+@type_check_only
+class Settings(TypedDict):
+    host: str
+    port: int
+    has_key: bool
+    threads: int | None
+    default_threads: int
+    slots: int
+    max_body: int
+    max_requests: int
+    timeout: float
+
+@final
+class Deployment:
+    def __new__(cls, flags: Sequence[str]) -> Deployment: ...
+    def check(self, stages: int) -> None: ...
+    def settings(self) -> Settings: ...
+    def cut(self, memory: Sequence[int]) -> list[tuple[int, int]]: ...
+    def stage(self, blocks: tuple[int, int]) -> Stage: ...
+    def serve(self, last: tuple[tuple[int, int], Relay] | None = None) -> int: ...
+    def check_server(self) -> None: ...
+
+@final
+class Stage:
+    def run(self, message: bytes) -> bytes: ...
+
+@final
+class Relay:
+    def __new__(cls) -> Relay: ...
+    def take(self) -> bytes | None: ...
+    def reply(self, message: bytes) -> None: ...
+    def fail(self, reason: str) -> None: ...
