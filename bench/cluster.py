@@ -3,8 +3,9 @@
 
     bench/run cluster --python PATH [--rounds N] [--tokens N] [MODEL]
 
-PATH is the Python of an environment that has llamero[cluster]. The services all stay up, so an idle Ray weighs on each
-side alike. The time runs from before the clients connect to the end of the last stream; prompts have 8 tokens.
+PATH is the Python of an environment that has llamero[cluster]. The two services of a case both stay up, so an idle Ray
+weighs on each side alike. The time runs from before the clients connect to the end of the last stream; prompts have
+8 tokens.
 """
 
 import argparse

@@ -27,7 +27,7 @@ pub struct Deployment {
 pub struct Settings {
     host: String,
     port: u16,
-    has_key: bool,
+    keys: Vec<String>,
     threads: Option<usize>,
     default_threads: usize,
     slots: usize,
@@ -57,7 +57,7 @@ impl Deployment {
         Ok(Settings {
             host: host.to_owned(),
             port,
-            has_key: flags.has_key(),
+            keys: flags.keys().map_err(invalid)?,
             threads: flags.threads(),
             default_threads: llamero::system::default_threads(),
             slots: flags.slots(),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from llamero.cluster._affinity import REMEMBERED, Affinity, prefixes
-from llamero.cluster._layout import share
+from llamero.cluster._layout import Layout
 
 
 def chat(*texts, **others):
@@ -46,11 +46,22 @@ def test_dead_replicas_and_old_prefixes_are_forgotten():
 
 
 @pytest.mark.parametrize(
-    ("amounts", "processes", "each"),
-    [([16], 2, 8), ([16, 4], 2, 8), ([8, 8], 3, 4), ([0, 8], 1, 8), ([2], 4, 0.5), ([1], 3, 0.3333), ([0, 0], 2, 0)],
+    ("nodes", "layout", "each"),
+    [
+        ([(16, 0)], Layout(2, 1, None), (8, 0)),
+        ([(16, 0), (4, 0)], Layout(2, 1, None), (8, 0)),
+        ([(16, 0), (4, 0)], Layout(1, 2, None), (4, 0)),
+        ([(0, 0), (8, 0), (8, 0)], Layout(1, 3, None), (4, 0)),
+        ([(1, 0)], Layout(3, 1, None), (0.3333, 0)),
+        ([(32, 0), (8, 2)], Layout(2, 1, None), (4, 1)),
+        ([(32, 0), (8, 2)], Layout(2, 1, 0), (16, 0)),
+        ([(8, 1)], Layout(2, 1, None), (4, 0.5)),
+        ([(8, 1)], Layout(2, 1, 1), (1, 1)),
+    ],
 )
-def test_processes_share_what_the_nodes_have(amounts, processes, each):
-    assert share(amounts, processes) == each
+def test_processes_share_what_the_nodes_have(nodes, layout, each):
+    assert layout.reservation(nodes, None) == each
+    assert layout.reservation(nodes, 3) == (3, each[1])
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,7 @@ class Tensor:
 class Settings(TypedDict):
     host: str
     port: int
-    has_key: bool
+    keys: list[str]
     threads: int | None
     default_threads: int
     slots: int

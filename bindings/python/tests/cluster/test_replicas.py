@@ -43,6 +43,8 @@ def test_the_routes_are_those_of_serve(service):
 def test_refusals_reach_the_client(service):
     for expected, body, headers in [
         (401, QUESTION, {}),
+        (401, b"this never ends", {"Content-Length": "1000", "Authorization": "Bearer other"}),
+        (400, b"{", {"x-api-key": "sesame"}),
         (403, QUESTION, KEY | {"Origin": "https://example.com"}),
         (403, QUESTION, KEY | {"Host": "example.com"}),
         (400, b"{", KEY),

@@ -45,8 +45,12 @@ impl Scheduler {
                     self.mark(&parts, |active| active.is_in_flight = true);
                     self.batches.push_back(Batch { flight, parts, start: Instant::now() });
                 }
-                // No job is set aside until every batch has landed.
-                Err(Error::CacheFull { .. }) if self.evict_idle(None) || self.land() || self.preempt() => {}
+                // No job is set aside until every batch has landed, and those that are over have left.
+                Err(Error::CacheFull { .. }) if self.evict_idle(None) || self.land() => {}
+                Err(Error::CacheFull { .. }) if self.running().any(|(_, active)| active.end.is_some()) => {
+                    break;
+                }
+                Err(Error::CacheFull { .. }) if self.preempt() => {}
                 Err(error) => self.fail(&parts, error),
             }
         }
@@ -63,16 +67,17 @@ impl Scheduler {
         self.mark(parts, |active| active.end = Some(Err(error.clone())));
     }
 
-    /// A token of every stream, and then prompts, oldest first. Stages share the jobs, so that each has work.
+    /// A token of every stream, and then prompts, oldest first. With stages, the jobs take turns in a batch for each.
     fn plan(&self, embeds: bool) -> Vec<Part> {
         let waiting = |&(slot, active): &(usize, &Active)| active.job.tokens.len() - self.held(slot).len();
         let mut jobs = Vec::from_iter(self.running().filter(|(_, active)| active.end.is_none()));
         let streams = jobs.iter().filter(|job| job.1.usage.generated_tokens > 0 && waiting(job) == 1).count();
         jobs.retain(|(_, active)| active.is_embedding() == embeds);
         let share = jobs.len().div_ceil(self.engine.stages());
-        jobs.retain(|(_, active)| !active.is_in_flight);
-        jobs.sort_by_key(|job| (!job.1.is_suspect, waiting(job) > 1, job.1.arrived));
+        jobs.retain(|(_, active)| !active.is_in_flight && !active.job.sink.is_closed());
+        jobs.sort_by_key(|&(slot, active)| (!active.is_suspect, self.slots[slot].used));
         jobs.truncate(if jobs.first().is_some_and(|(_, active)| active.is_suspect) { 1 } else { share });
+        jobs.sort_by_key(|job| (waiting(job) > 1, job.1.arrived));
 
         let (most, is_causal) = (self.engine.options().max_batch, self.engine.spec().is_causal);
         let mut room = if streams > 0 { most.min(streams + self.chunk) } else { most };

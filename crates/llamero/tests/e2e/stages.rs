@@ -138,7 +138,12 @@ fn stages_use_their_own_devices() {
     for (family, layers) in
         [("qwen35", GpuLayers::All), ("gemma3", GpuLayers::Count(2)), ("mixtral", GpuLayers::All)]
     {
-        let options = ModelOptions::new().devices([gpu()]).gpu_layers(layers).plan_for(exact.clone());
+        let options = ModelOptions::new()
+            .devices([gpu()])
+            .gpu_layers(layers)
+            .cpu_moe(usize::from(family == "mixtral"))
+            .plan_for(exact.clone());
+        assert!(open(family, options.clone().stage(0..1)).unwrap().placement().devices[0].weight_bytes > 0);
         let (mut session, _) = staged(family, 2, &options, &exact);
         let mut alone = Session::with_options(&open(family, on_cpu()).unwrap(), &exact).unwrap();
         let pairs = exercise(&mut session).into_iter().zip(exercise(&mut alone));
@@ -158,7 +163,7 @@ fn a_stage_loads_only_its_own_weights() {
 }
 
 #[test]
-fn batches_overlap_and_give_the_lone_replies() {
+fn a_crowd_gets_the_lone_replies() {
     let options = ReplyOptions::new().sampling(Sampling::greedy()).ignore_end_of_turn(true).max_tokens(50);
     // They share a prefix, outnumber the slots, and together outgrow the cache.
     let prompts = Vec::from_iter((0..7).map(|seed| [tokens(0, 40), tokens(seed, 3 + 5 * seed)].concat()));
@@ -180,6 +185,11 @@ fn batches_overlap_and_give_the_lone_replies() {
             reply.by_ref().chain(&mut expected).for_each(|piece| drop(piece.unwrap()));
             assert_eq!((reply.tokens(), reply.tokens().len()), (expected.tokens(), 50), "{family}");
         }
+        let prompt_tokens = prompts.iter().map(Vec::len).sum::<usize>() as u64;
+        assert!(
+            service.stats().prompt_tokens + service.stats().reused_tokens > prompt_tokens + 100,
+            "none was set aside"
+        );
         assert_eq!(
             embedding.wait().unwrap(),
             alone.embed(&prompts[1], Pooling::Mean).unwrap().wait().unwrap()
@@ -197,6 +207,30 @@ fn each_stage_gets_a_batch_of_streams() {
     drop(gate);
     replies.into_iter().flatten().for_each(|piece| drop(piece.unwrap()));
     assert_eq!(probe.most_under_way.load(SeqCst), 3);
+}
+
+#[test]
+fn streams_take_turns_beside_embeddings() {
+    let options = ReplyOptions::new().sampling(Sampling::greedy()).ignore_end_of_turn(true);
+    let (session, probe) = staged("qwen2", 2, &on_cpu(), &sizes());
+    // The older stream and the embeddings outlast the stage.
+    probe.lost.store(60, SeqCst);
+    let service = Service::new(session).unwrap();
+    let gate = probe.gate.lock().unwrap();
+    let older = service.reply(&[5], &options).unwrap();
+    let _embeddings = Vec::from_iter((0..2).map(|_| service.embed(&[7], Pooling::Mean).unwrap()));
+    let younger = service.reply(&[6], &options.max_tokens(8)).unwrap();
+    let _more = Vec::from_iter((0..100).map(|_| service.embed(&[7], Pooling::Mean).unwrap()));
+    drop(gate);
+    assert!(younger.collect::<Result<String, _>>().is_ok() && older.collect::<Result<String, _>>().is_err());
+}
+
+#[test]
+fn adapters_follow_their_blocks() {
+    let options = on_cpu().adapter(families().join("qwen3moe/lora.gguf"), 0.6);
+    let mut alone = Session::with_options(&open("qwen3moe", options.clone()).unwrap(), &sizes()).unwrap();
+    let logits = exercise(&mut staged("qwen3moe", 2, &options, &sizes()).0);
+    assert!(logits == exercise(&mut alone) && logits != exercise(&mut whole("qwen3moe")));
 }
 
 #[test]

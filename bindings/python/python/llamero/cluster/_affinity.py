@@ -15,19 +15,25 @@ FIELDS = ("model", "tools", "system", "instructions", "messages", "input", "prom
 PIECE = 256
 # A replica that holds this much of a prompt is very likely the one that holds the rest.
 MOST_PIECES = 1024
+# Parsing more would hold up every stream. Such a body is compared as it came.
+LARGEST_PARSED = 1 << 20
 REMEMBERED = 1 << 16
 
 Replica = TypeVar("Replica", bound=Hashable)
 
 
-def prefixes(body: bytes) -> list[bytes]:
-    """A digest of each start of the request's prompt that is a whole number of pieces, shortest first."""
+def _prompt(body: bytes) -> bytes:
     try:
         request = json.loads(body)
         fields = [request[name] for name in FIELDS if name in request] if isinstance(request, dict) else []
-        text = json.dumps(fields, sort_keys=True).encode()
+        return json.dumps(fields, sort_keys=True).encode()
     except (ValueError, RecursionError):
-        return []
+        return b""
+
+
+def prefixes(body: bytes) -> list[bytes]:
+    """A digest of each start of the request's prompt that is a whole number of pieces, shortest first."""
+    text = _prompt(body) if len(body) <= LARGEST_PARSED else body
     digest, digests = hashlib.blake2b(digest_size=8), []
     for number in range(min(len(text) // PIECE, MOST_PIECES)):
         digest.update(text[number * PIECE : (number + 1) * PIECE])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hmac
 import json
 from contextlib import suppress
 from typing import Any
@@ -24,6 +25,7 @@ KINDS = {
     413: "invalid_request_error",
     429: "rate_limit_error",
 }
+KEY_HEADERS = (b"authorization", b"x-api-key")
 FAILURES = (RayError, RayServeException, StopAsyncIteration)
 
 
@@ -53,7 +55,8 @@ def _last_event(request: web.BaseRequest) -> bytes:
 
 
 class Front:
-    def __init__(self, max_body: int, timeout: float) -> None:
+    def __init__(self, keys: list[str], max_body: int, timeout: float) -> None:
+        self._keys = [key.encode() for key in keys]
         self.replicas: DeploymentHandle[Any] | None = None
         self._max_body, self._timeout = max_body, timeout
 
@@ -64,7 +67,8 @@ class Front:
         if not request.raw_path.startswith("/"):
             return _refusal(request, 400, "the request's target is not a path")
         try:
-            body = await asyncio.wait_for(self._read(request), self._timeout)
+            # The replica will refuse a stranger whatever the body, so that is not read.
+            body = await asyncio.wait_for(self._read(request), self._timeout) if self._may_enter(request) else b""
         except asyncio.TimeoutError:
             return _refusal(request, 408, "the body did not arrive in time")
         if body is None:
@@ -75,6 +79,12 @@ class Front:
             return await self._relay(request, answer)
         finally:
             answer.cancel()
+
+    def _may_enter(self, request: web.BaseRequest) -> bool:
+        offers = [value.strip() for name, value in request.raw_headers if name.lower() in KEY_HEADERS]
+        return not self._keys or any(
+            hmac.compare_digest(offer[-len(key) :], key) for offer in offers for key in self._keys
+        )
 
     async def _read(self, request: web.BaseRequest) -> bytes | None:
         if (request.content_length or 0) > self._max_body:

@@ -22,7 +22,7 @@ from ray.serve.handle import DeploymentHandle
 
 from .. import Error
 from ._front import Front
-from ._layout import Flags, Layout, share
+from ._layout import Flags, Layout
 from ._replica import CANNOT_START, Replica
 from ._router import PrefixRouter
 
@@ -56,7 +56,7 @@ def _listen(settings: Settings) -> socket.socket:
     except OSError as cause:
         raise Error(f"cannot listen on {host}, port {port}: {cause.strerror}") from None
     host, port = listener.getsockname()[:2]
-    if not ipaddress.ip_address(host).is_loopback and not settings["has_key"]:
+    if not ipaddress.ip_address(host).is_loopback and not settings["keys"]:
         _note("warning: anyone who can reach this machine can use the server; see --api-key")
     _note(f"listening on http://{f'[{host}]' if ':' in host else host}:{port}")
     return listener
@@ -82,7 +82,7 @@ async def _run(listener: socket.socket, name: str, layout: Layout, flags: Flags,
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    front = Front(settings["max_body"], settings["timeout"])
+    front = Front(settings["keys"], settings["max_body"], settings["timeout"])
     server = web.Server(front, handler_cancellation=True, access_log=None, keepalive_timeout=settings["timeout"])
     runner = web.ServerRunner(server, shutdown_timeout=DRAIN_SECONDS)
     await runner.setup()
@@ -126,12 +126,8 @@ def _own_cause(name: str) -> str | None:
 
 def _deploy(name: str, layout: Layout, flags: Flags, settings: Settings) -> DeploymentHandle[Any]:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-
-    def equal_share(resource: str) -> float:
-        return share([node.get(resource, 0) for node in nodes], layout.processes)
-
-    cpus = settings["threads"] or equal_share("CPU") or 1
-    gpus = equal_share("GPU") if layout.gpus is None else layout.gpus
+    cpus, gpus = layout.reservation([(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes], settings["threads"])
+    _note(f"starting {name} once Ray has room: processes {layout.processes}, each with CPUs {cpus:g}, GPUs {gpus:g}")
     bundle = {"CPU": cpus, "GPU": gpus} if gpus else {"CPU": cpus}
     group: dict[str, Any] = {"placement_group_bundles": [bundle] * layout.stages, "placement_group_strategy": "SPREAD"}
     slack = max(1, settings["slots"] // 2)

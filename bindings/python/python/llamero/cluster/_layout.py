@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .. import _native
+
+# Ray counts resources in ten thousandths.
+UNIT = 10_000
 
 
 @dataclass(frozen=True)
@@ -19,22 +23,33 @@ class Layout:
     def processes(self) -> int:
         return self.replicas * self.stages
 
+    def reservation(self, nodes: Sequence[tuple[float, float]], threads: int | None) -> tuple[float, float]:
+        """The CPUs and GPUs of each process, on `nodes` that have these. What was not asked for is shared equally."""
+        gpus = self.gpus
+        if gpus is None:
+            gpus = self._share([(node_gpus, math.inf) for node_cpus, node_gpus in nodes if node_cpus])
+        places = [(node_cpus, _fitting(node_gpus, gpus) if gpus else math.inf) for node_cpus, node_gpus in nodes]
+        return threads or self._share(places) or 1, gpus
 
-def share(amounts: Sequence[float], processes: int) -> float:
-    """The most that each process can reserve, of nodes with these amounts: a whole number, or else a part of one."""
-    whole = [int(amount) for amount in amounts]
-    if not any(whole):
+    def _share(self, nodes: Sequence[tuple[float, float]]) -> float:
+        """The most that each process can have, of nodes with an amount and a limit on processes. It may be nothing."""
+        nodes = [(amount, limit) for amount, limit in nodes if amount and limit]
+        wholes = range(int(max((amount for amount, _ in nodes), default=0)), 0, -1)
+        for each in (*wholes, *(UNIT // parts / UNIT for parts in range(2, self.processes + 1))):
+            places = [min(_fitting(amount, each), limit) for amount, limit in nodes]
+            # Stages are for the memory of several nodes, so a small node must not be left out.
+            if sum(places) >= self.processes and sum(map(bool, places)) >= min(self.stages, len(nodes)):
+                return each
         return 0
-    for each in range(max(whole), 0, -1):
-        if sum(amount // each for amount in whole) >= processes:
-            return each
-    # Ray counts in ten thousandths.
-    return 10_000 // -(-processes // sum(whole)) / 10_000
+
+
+def _fitting(amount: float, each: float) -> int:
+    return round(amount * UNIT) // max(1, round(each * UNIT))
 
 
 @dataclass(frozen=True)
 class Flags:
-    """The flags of `llamero serve`, with all that their meaning depends on."""
+    """The flags of `llamero serve`, with the variables that stand in for flags and the folder of relative paths."""
 
     words: list[str] = field(repr=False)
     variables: dict[str, str] = field(repr=False)

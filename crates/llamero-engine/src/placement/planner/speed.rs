@@ -71,7 +71,8 @@ impl Planner<'_> {
     }
 
     fn consider_borrowing(&self, mut plain: Trial) -> Result<(Trial, Option<String>), Error> {
-        let is_partial = matches!(plain.assignment.first_offloaded(), Some((1.., _)));
+        let is_partial =
+            plain.assignment.first_offloaded().is_some_and(|(block, _)| block > self.spec.blocks.start);
         if !(is_partial && self.request.is_mapped && self.may_fill_gpus && self.has_rates()) {
             return Ok((plain, None));
         }

@@ -46,9 +46,9 @@ impl Deployment {
         (self.0.host(), self.0.port)
     }
 
-    /// Whether clients need a key.
-    pub fn has_key(&self) -> bool {
-        self.0.access.has_key()
+    /// The keys, of which clients need one if there are any.
+    pub fn keys(&self) -> Result<Vec<String>> {
+        self.0.access.keys()
     }
 
     /// The threads, if they were set.

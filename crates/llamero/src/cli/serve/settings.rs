@@ -109,15 +109,20 @@ impl Access {
         !self.api_key.is_empty() || self.api_key_file.is_some()
     }
 
-    pub fn apply(&self, server: Server) -> Result<Server> {
-        let mut server = self.api_key.iter().fold(server, Server::api_key).page(!self.no_webui);
+    pub fn keys(&self) -> Result<Vec<String>> {
+        let mut keys = self.api_key.clone();
         if let Some(path) = &self.api_key_file {
             let text = input::read_file(path)?;
             if text.trim().is_empty() {
                 return Err(Failure::at(path, "the file holds no key"));
             }
-            server = text.lines().map(str::trim).filter(|key| !key.is_empty()).fold(server, Server::api_key);
+            keys.extend(text.lines().map(str::trim).filter(|key| !key.is_empty()).map(String::from));
         }
+        Ok(keys)
+    }
+
+    pub fn apply(&self, server: Server) -> Result<Server> {
+        let server = self.keys()?.into_iter().fold(server, Server::api_key).page(!self.no_webui);
         let server = self.allow_origin.iter().fold(server, Server::allow_origin);
         let server = self.allow_host.iter().fold(server, Server::allow_host);
         let server = self
