@@ -71,7 +71,7 @@ impl Engine {
         flight: Flight,
         mut receive: impl FnMut(usize, &[f32]),
     ) -> Result<Flight, Error> {
-        let (width, mut outcome) = (self.spec().width, self.undo.apply(&self.cache).map_err(Error::from));
+        let (width, mut outcome) = (self.spec().width, self.undo.apply(&self.cache));
         for (order, owners) in &flight.passes {
             // Each pass is taken off the link even after a failure, or later flights would get its stream.
             let stream = self.link.as_mut().map_or(Ok(Vec::new()), |link| link.receive(order, width));
