@@ -187,10 +187,9 @@ mod tests {
     fn an_unknown_device_and_zero_threads_are_refused() {
         let error = open("TPU", &BackendOptions::new()).unwrap_err();
         let message = error.to_string();
-        assert!(
-            message.starts_with("no device is named \"TPU\"; found ") && message.ends_with("CPU"),
-            "{message}"
-        );
+        // A machine without a GPU goes on to say why it has none.
+        let list = message.split(". ").next().unwrap();
+        assert!(list.starts_with("no device is named \"TPU\"; found ") && list.ends_with("CPU"), "{message}");
         assert_eq!(open("CPU", &BackendOptions::new().threads(0)).unwrap_err().kind(), ErrorKind::Invalid);
     }
 }
