@@ -2,9 +2,12 @@
 # shellcheck shell=bash
 
 export CARGO_INCREMENTAL=0 PYTHONDONTWRITEBYTECODE=1
+# Some builds start outside the checkout, and share it too.
+CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+export CARGO_TARGET_DIR
 # The tests build this, with optimized kernels.
 # shellcheck disable=SC2034
-llamero=${CARGO_TARGET_DIR:-target}/debug/llamero
+llamero=$CARGO_TARGET_DIR/debug/llamero
 tools=${LLAMERO_CI_TOOLS:-$PWD/target/tools}
 # shellcheck disable=SC2034
 real_model=HuggingFaceTB/SmolLM2-135M-Instruct
@@ -44,6 +47,6 @@ type_check() {
   conda "rust-$1" rust=1.94.0 "rust-std-$1=1.94.0"
   local ring
   ring=$(cargo metadata --quiet --locked --format-version 1 | grep -o '"links":"ring_core[0-9_]*"' | cut -d'"' -f4)
-  PATH=$tools/rust-$1/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/cross \
+  PATH=$tools/rust-$1/bin:$PATH CARGO_TARGET_DIR=$CARGO_TARGET_DIR/cross \
     cargo check --quiet --workspace --locked --target "$1" --config "target.$1.$ring.skip='1'"
 }

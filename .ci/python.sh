@@ -3,16 +3,14 @@
 
 # Lays the package out in $stage, around the library that the Rust tests' build has compiled.
 python_stage() {
-  local built
   [ -x "$bin/pip" ] || python3 -m venv "$tools/python"
   "$bin/pip" install -q --disable-pip-version-check -r bindings/python/tests/requirements.txt
   # Naming a test gives the dependencies the features that the tests build them with.
   cargo build --quiet --workspace --locked --lib --test e2e
-  built=$(realpath "${CARGO_TARGET_DIR:-target}")
-  stage=$built/python
+  stage=$CARGO_TARGET_DIR/python
   rm -rf "$stage"
   cp -r bindings/python/python "$stage"
-  cp "$built/debug/libllamero_python.so" "$stage/llamero/_native.abi3.so"
+  cp "$CARGO_TARGET_DIR/debug/libllamero_python.so" "$stage/llamero/_native.abi3.so"
 }
 
 # Linters, stubs and tests.
@@ -39,8 +37,6 @@ python_wheel() (
   local checkout=$PWD scratch wheels
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
-  CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-  export CARGO_TARGET_DIR
   unset PYTHONPATH
   [ -x "$tools/python/bin/pip" ] || python3 -m venv "$tools/python"
   "$tools/python/bin/pip" install -q --disable-pip-version-check maturin

@@ -19,7 +19,7 @@ r_package() {
   if find crates -type d | grep -E '/(check|chm|[^/]*[Oo]ld)$'; then fail "rename that folder"; fi
   R_INCLUDE_DIR=$(Rscript -e 'cat(R.home("include"))') cargo build --quiet --locked --workspace --lib --test e2e
   mkdir -p "$library"
-  LLAMERO_R_ARCHIVE=$(realpath "${CARGO_TARGET_DIR:-target}/debug/libllamero_r.a") \
+  LLAMERO_R_ARCHIVE=$CARGO_TARGET_DIR/debug/libllamero_r.a \
     R CMD INSTALL --preclean --clean --library="$library" bindings/r >"$tools/last.log" 2>&1 ||
     { cat "$tools/last.log"; fail "the R package did not install"; }
 
@@ -56,7 +56,6 @@ r_tarball() {
   mkdir -p "$folder/src/contrib" && touch "$folder/src/contrib/PACKAGES"
   echo "options(repos = c(CRAN = 'file://$folder'))" >"$folder/profile.R"
   (
-    [ -z "${CARGO_TARGET_DIR:-}" ] || CARGO_TARGET_DIR=$(realpath -m "$CARGO_TARGET_DIR")
     cd "$folder" && R CMD build "$package" &&
       R_PROFILE_USER=$folder/profile.R with_r_tests R CMD check --no-manual llamero_*.tar.gz
   ) || fail "R CMD check failed; see $folder"
