@@ -46,9 +46,9 @@ pub(crate) struct Download<'a> {
 }
 
 impl Download<'_> {
-    /// Creates `blob`, whose lock the caller holds. After a network error the next call resumes.
-    pub(crate) fn run(mut self, blob: &Path) -> Result<()> {
-        let mut partial = Partial::open(blob.with_extension("incomplete"), self.content)?;
+    /// Creates `blob`, whose lock the caller holds. After an error the next call resumes from `partial`.
+    pub(crate) fn run(mut self, blob: &Path, partial: PathBuf) -> Result<()> {
+        let mut partial = Partial::open(partial, self.content)?;
         let resumed = partial.len > 0;
         let mut outcome = self.complete(&mut partial);
         // The bytes left by an earlier run may be the bad ones.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// The result of a hub operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a model could not be fetched.
+/// Why a model could not be fetched or removed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages explain the fields")]
@@ -37,6 +37,12 @@ pub enum Error {
     /// Offline, and the cache has no whole copy.
     #[error("{model} is not in the cache at {}, and offline mode (HF_HUB_OFFLINE) is on", cache.display())]
     NotCached { model: String, cache: PathBuf },
+    /// The cache has no such model, or only another program's copy.
+    #[error("llamero has downloaded no model named {model:?} to {}", cache.display())]
+    NotDownloaded { model: String, cache: PathBuf },
+    /// A model cannot be removed just now.
+    #[error("another process is downloading from {repo}; try again when it has finished")]
+    Busy { repo: String },
     /// The server could not be reached, broke off or is overloaded. Trying again may help.
     #[error("the connection to {host} failed: {reason}")]
     Network { host: String, reason: String },
@@ -47,7 +53,7 @@ pub enum Error {
     #[error("the download of {file} does not match the size and checksum that the hub lists")]
     Corrupt { file: String },
     /// The cache could not be read or written.
-    #[error("{}: {cause}", path.display())]
+    #[error("the model cache cannot be used: {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
 

@@ -9,6 +9,7 @@ use crate::cache::{self, RepoCache, has_size};
 use crate::download::{Download, Progress};
 use crate::http::Client;
 use crate::listing::Listing;
+use crate::record::Record;
 use crate::select::{Selection, Selector};
 use crate::spec::Spec;
 use crate::{Error, Hub, Result};
@@ -21,8 +22,8 @@ impl Hub {
     /// Makes sure that the model `OWNER/REPO[:QUANT]` is cached, and returns its path: a GGUF file (the
     /// first of its shards) or the folder of a safetensors model.
     ///
-    /// `file` names a GGUF file in the repository, and overrides `QUANT`. If the hub cannot be asked for
-    /// the latest version, a cached one is used, with a warning.
+    /// `file` names a GGUF file in the repository, and overrides `QUANT`. If the latest version cannot be
+    /// had, a cached one is used, with a warning.
     pub fn fetch(
         &self,
         spec: &str,
@@ -38,19 +39,18 @@ impl Hub {
         }
 
         let limit = if cached.is_some() { self.timeout.min(UPDATE_CHECK_LIMIT) } else { self.timeout };
-        match (Remote::ask(self, spec, limit), cached) {
-            (Ok(remote), _) => remote.copy_to(&cache, progress),
+        match (Remote::ask(self, spec, limit).and_then(|remote| remote.copy_to(&cache, progress)), cached) {
             (Err(error), Some(path)) => {
                 tracing::warn!("{error}; using the cached {}", path.display());
                 Ok(path)
             }
-            (Err(error), None) => Err(error),
+            (outcome, _) => outcome,
         }
     }
 }
 
 /// The wanted model's path, if all of its files are in this snapshot.
-fn whole_model(spec: Spec, snapshot: &Path) -> Option<PathBuf> {
+pub(crate) fn whole_model(spec: Spec, snapshot: &Path) -> Option<PathBuf> {
     let names = cache::file_names(snapshot);
     let selector = Selector { spec, names: names.iter().map(String::as_str).collect() };
     let selection = selector.select().ok()?;
@@ -79,7 +79,7 @@ impl<'a> Remote<'a> {
     }
 
     fn copy_to(&self, cache: &RepoCache, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf> {
-        let snapshot = cache.snapshot(&self.listing.commit);
+        let (_shared, snapshot) = (cache.share(), cache.snapshot(&self.listing.commit));
         for name in &self.selection.files {
             self.copy_file(name, cache, progress)?;
         }
@@ -105,11 +105,20 @@ impl<'a> Remote<'a> {
         if has_size(&path, content.size) {
             return Ok(());
         }
-        let blob = cache.blob(hash);
-        if !has_size(&blob, content.size) {
+        let (blob, mut record) = (cache.blob(hash), Record::read(cache, hash));
+        let (is_absent, is_new) = (!has_size(&blob, content.size), record.places.is_empty());
+        if is_absent || !is_new {
+            record.add(cache, commit, name)?;
+        }
+        if is_absent {
             let escaped = utf8_percent_encode(name, ESCAPED_IN_PATHS);
             let url = format!("{}/{repo}/resolve/{commit}/{escaped}", client.endpoint);
-            Download { client, url, name, content, progress }.run(&blob)?;
+            let outcome = Download { client, url, name, content, progress }.run(&blob, cache.partial(hash));
+            if outcome.is_err() && is_new && !cache.partial(hash).exists() {
+                // Whoever downloads it next may be another program.
+                let _ = record.remove(cache);
+            }
+            outcome?;
         }
         cache.link(hash, commit, name)
     }

@@ -37,6 +37,16 @@ impl<'a> GgufName<'a> {
         Some(if before.ends_with("UD-") { format!("UD-{quant}") } else { quant.to_owned() })
     }
 
+    /// What follows the colon in this model's name: its quantization, or else the file's own name.
+    pub(crate) fn tag(&self) -> String {
+        self.quant().unwrap_or_else(|| self.own_name().to_owned())
+    }
+
+    /// The stem without its folder.
+    pub(crate) fn own_name(&self) -> &'a str {
+        self.stem.rsplit('/').next().unwrap_or_default()
+    }
+
     /// The paths of all the model's files, in order. There is at least one.
     pub(crate) fn shards(self) -> impl Iterator<Item = String> {
         (1..=self.shard_count.unwrap_or(1)).map(move |index| match self.shard_count {

@@ -12,16 +12,19 @@
 //! ```
 
 mod cache;
+mod cached;
 mod download;
 mod error;
 mod fetch;
 mod gguf_name;
 mod http;
 mod listing;
+mod record;
 mod select;
 mod settings;
 mod spec;
 
+pub use cached::Cached;
 pub use download::Progress;
 pub use error::{Error, Result};
 pub use settings::Hub;

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod cached;
 mod mock;
 
 use std::path::{Path, PathBuf};
@@ -157,8 +158,8 @@ fn wrong_bytes_are_discarded() {
         let mock = one_gguf();
         mock.state().faults.push_back(fault);
         assert!(matches!(fetch(&mock.hub, ""), Err(Error::Corrupt { .. })));
-        assert_eq!(names(&mock.path("")), ["blobs"]);
-        assert!(names(&mock.path("blobs")).is_empty());
+        assert_eq!(names(&mock.path("")), ["blobs", "llamero"]);
+        assert!(names(&mock.path("blobs")).is_empty() && names(&mock.path("llamero")).is_empty());
     }
 }
 
@@ -196,6 +197,16 @@ fn a_new_commit_reuses_blobs_and_keeps_older_models_usable() {
 }
 
 #[test]
+fn an_update_that_cannot_be_stored_leaves_the_older_model_in_use() {
+    let mock = one_gguf();
+    let path = fetch(&mock.hub, "").unwrap();
+    mock.state().commit = "b".repeat(40);
+    fs::write(mock.path("snapshots").join("b".repeat(40)), "not a folder").unwrap();
+    assert_eq!(fetch(&mock.hub, "").unwrap(), path);
+    assert_eq!(fs::read_to_string(mock.path("refs/main")).unwrap(), "a".repeat(40));
+}
+
+#[test]
 fn the_token_goes_to_the_hub_alone() {
     let mock = Mock::new(&[("config.json", b"{}"), ("tokenizer.json", b"[]"), ("model.safetensors", b"w")]);
     mock.state().required_token = Some("secret".into());
@@ -214,7 +225,16 @@ fn masked_hashes_mean_a_gated_repository() {
 
 #[test]
 fn names_from_the_server_stay_in_the_cache() {
-    let mock = Mock::new(&[("../../../m-Q4_K_M.gguf", b"x"), ("..\\m.gguf", b"x")]);
+    let unsafe_names = [
+        "../../../m-Q4_K_M.gguf",
+        "..\\m.gguf",
+        "/m.gguf",
+        "C:m.gguf",
+        "NUL.gguf",
+        "aux/m.gguf",
+        "\x1b[2J.gguf",
+    ];
+    let mock = Mock::new(&unsafe_names.map(|name| (name, &b"x"[..])));
     assert!(matches!(fetch(&mock.hub, ""), Err(Error::NoModel { .. })));
     mock.state().files.insert(GGUF.into(), b"x".into());
     mock.state().listed_hash = Some("../../blob".into());
@@ -222,7 +242,7 @@ fn names_from_the_server_stay_in_the_cache() {
     mock.state().listed_hash = None;
     mock.state().commit = "../..".into();
     assert!(matches!(fetch(&mock.hub, ""), Err(Error::Protocol(_))));
-    assert!(names(mock.cache.path()).is_empty());
+    assert_eq!(names(mock.cache.path()), [".locks"]);
 
     let index = br#"{"weight_map":{"a":"../x.safetensors"}}"#;
     let mock = Mock::new(&[
@@ -266,5 +286,5 @@ fn bad_settings_are_named() {
     assert!(message(mock.hub.clone().token("a\nb")).contains("token"));
     assert!(message(mock.hub.clone().cert_file(mock.path("absent.pem"))).contains("absent.pem"));
     fs::write(mock.cache.path().join("models--owner--model"), b"not a folder").unwrap();
-    assert!(message(mock.hub.clone()).contains("blobs"));
+    assert!(message(mock.hub.clone()).contains("the model cache cannot be used"));
 }
