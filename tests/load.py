@@ -30,6 +30,7 @@ CLIENTS, SLOTS, CONTEXT, MOST_REQUESTS, TIMEOUT, BODY_MIB = 10, 4, 384, 9, 2, 1
 STORE_MIB, DISK_MIB = 16, 32
 # How far the median of resident memory may rise from the second quarter of the run to the last. The first is warm-up.
 GROWTH_MIB = 16
+LOAD_GAUGES = ("http_requests_in_flight", "requests_queued", "requests_running")
 
 WORDS = "the a river town old stone bridge king small green walked saw found under near and then slowly".split()
 TOOL = {"name": "pick", "parameters": {"type": "object", "properties": {"number": {"enum": [1, 2, 3]}}}}
@@ -246,11 +247,11 @@ def run(server: Served, seconds: float, seed: int) -> list[str]:
     print(f"Store: up to {stored:.1f} MiB in memory and {on_disk:.1f} MiB on disk")
     print("Resident MiB, the median of each quarter:", ", ".join(f"{quarter:.1f}" for quarter in quarters))
     checks = {
-        "a request is left over": not any(idle[f"requests_{kind}"] for kind in ("accepted", "queued", "running")),
+        "a request is left over": not any(idle[name] for name in LOAD_GAUGES),
         f"{last['cache_pages_used']:.0f} pages have leaked": last["cache_pages_used"] == 0,
         f"memory grew by more than {GROWTH_MIB} MiB": quarters[3] - quarters[1] <= GROWTH_MIB,
         "the store passed a cap": stored <= STORE_MIB and on_disk <= DISK_MIB,
-        "there was an internal error": 'responses_total{status="500"}' not in last,
+        "there was an internal error": 'http_responses_total{status="500"}' not in last,
         "nothing was evicted to the store": stored > 0 and on_disk > 0,
         "nothing was preempted": last["preemptions_total"] > 0,
         "a kind of client never ran": all(load.counts[behave.__name__] for behave in load.behaviours),

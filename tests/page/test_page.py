@@ -300,6 +300,15 @@ def test_hostile_output_stays_text_and_fetches_nothing(chat: ChatPage, mock: Moc
     assert not [url for url in requested if "tracker" in url]
 
 
+def test_a_hostile_model_name_stays_text(chat: ChatPage, mock: MockServer) -> None:
+    name = '"></option></select><img src=x onerror="window.hit = 1">'
+    mock.models[name] = 0.25
+    chat.page.reload()
+    chat.page.get_by_role("combobox", name="Model").select_option(label=name)
+    expect(chat.page.locator("#model-name")).to_have_text(name)
+    expect(chat.page.locator("[onerror]")).to_have_count(0)
+
+
 def test_hostile_markdown_takes_linear_time(chat: ChatPage) -> None:
     """Sixteen times the text takes 16 times as long if linear and 256 times if quadratic. The bound lies between."""
     units = ["*a ", "*a_ ", "**a*", "[", "[a](", '[a](b "', "](", "`a``", "<http://", "http://[", "\\", "|", "> "]
@@ -476,6 +485,28 @@ def test_the_page_works_without_storage_and_says_so(new_chat: NewChat, mock: Moc
     chat.button("New chat").click()
     chat.button("Hi").click()
     expect(chat.content).to_have_text("Hello")
+
+
+def test_the_storage_of_the_first_release_is_read(chat: ChatPage, mock: MockServer) -> None:
+    stored = {
+        "chat.1-2": '{"id":"1-2","updated":1700000000000,"messages":[{"role":"user","content":"Hi"},'
+        '{"role":"assistant","content":"Hello","reasoning":"Greet","finish":"stop"}]}',
+        "current": '"1-2"',
+        "settings": '{"system":"Be brief","temperature":"0.5","top_k":"","key":""}',
+        "model": '"other"',
+        "dark": "true",
+    }
+    chat.page.evaluate("items => { for (const key in items) localStorage[`llamero.${key}`] = items[key] }", stored)
+    mock.models["other"] = 0.25
+    chat.page.reload()
+    expect(chat.content).to_have_text("Hello")
+    expect(chat.page.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(chat.page.get_by_role("combobox", name="Model")).to_have_value("other")
+    mock.say("OK")
+    chat.ask("More")
+    expect(chat.content).to_have_text("OK")
+    assert turns(mock) == [("system", "Be brief"), ("user", "Hi"), ("assistant", "Hello"), ("user", "More")]
+    assert mock.requests[-1]["temperature"] == 0.5
 
 
 def test_damaged_storage_loses_only_what_is_damaged(chat: ChatPage, mock: MockServer) -> None:

@@ -52,8 +52,7 @@ impl Deployment {
 
     fn settings(&self) -> Result<Settings> {
         let Self { flags, .. } = self;
-        let ((host, port), (max_body, max_requests, timeout)) =
-            (flags.address(), flags.server().map_err(invalid)?.limits());
+        let ((host, port), limits) = (flags.address(), flags.limits().map_err(invalid)?);
         Ok(Settings {
             host: host.to_owned(),
             port,
@@ -61,9 +60,9 @@ impl Deployment {
             threads: flags.threads(),
             default_threads: llamero::system::default_threads(),
             slots: flags.slots(),
-            max_body,
-            max_requests,
-            timeout: timeout.as_secs_f64(),
+            max_body: limits.body_bytes,
+            max_requests: limits.requests,
+            timeout: limits.timeout.as_secs_f64(),
         })
     }
 

@@ -17,12 +17,12 @@ pub struct Device {
 
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> Result<Vec<Device>> {
-    let describe = |DeviceFacts { name, description, class, driver, budget, .. }| Device {
+    let describe = |DeviceFacts { name, description, class, driver, free_bytes, .. }| Device {
         name,
         description,
         kind: class.to_string(),
         driver,
-        free_bytes: budget,
+        free_bytes,
     };
     detached(py, || Ok(survey().devices.into_iter().map(describe).collect()))
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use llamero::Embedding;
+use llamero::PendingEmbedding;
 use pyo3::prelude::*;
 
 use crate::arrays::{self, Array};
@@ -16,18 +16,14 @@ use crate::locked::Locked;
 pub struct Embeddings(Locked<Progress>);
 
 struct Progress {
-    waiting: VecDeque<Embedding>,
+    waiting: VecDeque<PendingEmbedding>,
     rows: Vec<Vec<f32>>,
-    /// As `llamero::normalized` takes it.
-    norm: i32,
+    normalize: bool,
 }
 
 impl Embeddings {
-    pub fn new(waiting: VecDeque<Embedding>, normalize: bool) -> Self {
-        Self(Locked::new(
-            "embedding",
-            Progress { waiting, rows: Vec::new(), norm: if normalize { 2 } else { -1 } },
-        ))
+    pub fn new(waiting: VecDeque<PendingEmbedding>, normalize: bool) -> Self {
+        Self(Locked::new("embedding", Progress { waiting, rows: Vec::new(), normalize }))
     }
 }
 
@@ -35,7 +31,8 @@ impl Progress {
     fn poll(&mut self, context: &mut Context<'_>) -> Result<Poll<Vec<Vec<f32>>>> {
         while let Some(first) = self.waiting.front_mut() {
             let Poll::Ready(rows) = Pin::new(first).poll(context)? else { return Ok(Poll::Pending) };
-            self.rows.extend(rows.iter().map(|row| llamero::normalized(row, self.norm)));
+            let scale = |row: Vec<f32>| if self.normalize { llamero::normalize_embedding(&row) } else { row };
+            self.rows.extend(rows.into_iter().map(scale));
             self.waiting.pop_front();
         }
         Ok(Poll::Ready(std::mem::take(&mut self.rows)))

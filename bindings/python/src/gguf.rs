@@ -51,7 +51,7 @@ impl Weights {
     fn tensors(&self) -> Vec<(&str, &str, Vec<usize>, u64)> {
         let entries = self.contents.tensors.iter();
         entries
-            .map(|entry| (entry.name.as_str(), entry.dtype.name(), reversed(&entry.shape), entry.bytes))
+            .map(|entry| (entry.name.as_str(), entry.dtype.name(), reversed(&entry.shape), entry.size_bytes))
             .collect()
     }
 

@@ -42,7 +42,7 @@ struct Info {
 }
 
 #[derive(IntoPyObject)]
-struct Activity {
+struct Stats {
     queued: usize,
     running: usize,
     batches: u64,
@@ -99,11 +99,11 @@ impl Model {
         })
     }
 
-    fn activity(&self, py: Python<'_>) -> Result<Activity> {
+    fn stats(&self, py: Python<'_>) -> Result<Stats> {
         let stats = detached(py, || self.service.with(|service| Ok(service.as_ref().map(Service::stats))))?;
         let ServiceStats { queued, running, batches, prompt_tokens, reused_tokens, generated_tokens, .. } =
             stats.unwrap_or_default();
-        Ok(Activity { queued, running, batches, prompt_tokens, reused_tokens, generated_tokens })
+        Ok(Stats { queued, running, batches, prompt_tokens, reused_tokens, generated_tokens })
     }
 
     fn tokenize(

@@ -34,10 +34,10 @@ def from_tasks(model):
 def test_concurrent_replies_share_batches_and_equal_the_lone_ones(tiny, ask):
     with tiny.generate([4], **ENDLESS) as long:
         together = ask(tiny)
-    long, activity = long.result(), tiny.activity()
+    long, stats = long.result(), tiny.stats()
     # The long reply got a token in every batch, so the others added none.
-    assert (long.finish_reason, activity.batches) == ("cancelled", len(long.tokens))
-    assert activity.generated_tokens == len(long.tokens) + 4 * 50
+    assert (long.finish_reason, stats.batches) == ("cancelled", len(long.tokens))
+    assert stats.generated_tokens == len(long.tokens) + 4 * 50
 
     alone = [tiny.session(context=64).generate(prompt, **SHORT).result() for prompt in PROMPTS]
     assert [(done.tokens, done.text) for done in together] == [(done.tokens, done.text) for done in alone]
@@ -53,7 +53,7 @@ def test_a_cancelled_task_and_a_dropped_reply_stop_their_work(tiny):
     assert asyncio.run(give_up(tiny.generate([5], **ENDLESS))).finish_reason == "cancelled"
     tiny.generate([5], **ENDLESS)
     tiny.generate([6], **SHORT).result()
-    assert (tiny.activity().running, tiny.activity().queued) == (0, 0)
+    assert (tiny.stats().running, tiny.stats().queued) == (0, 0)
 
 
 def test_one_object_serves_several_threads_and_tasks(tiny):
@@ -98,7 +98,7 @@ def test_ctrl_c_ends_a_call_that_has_released_the_gil(call, waits_in):
             {call}
         except KeyboardInterrupt:
             print("interrupted", len(session.tokens) < 250_000)
-        print(len(model.generate([5], max_tokens=3, **ENDLESS).result().tokens), model.activity().running)
+        print(len(model.generate([5], max_tokens=3, **ENDLESS).result().tokens), model.stats().running)
     """)
     assert process.stdout.readline() == "busy\n"
     process.send_signal(signal.SIGINT)

@@ -40,10 +40,11 @@ def test_tensors_have_numpys_shapes_and_values(path):
     file = File(path)
     assert list(file.tensors) == [*PLAIN, *(kind.name for kind in BLOCKS)]
     for name, values in PLAIN.items():
-        assert file.tensors[name] == TensorInfo(name, values.shape, values.nbytes)
+        assert file.tensors[name] == TensorInfo(dtype=name, shape=values.shape, size_bytes=values.nbytes)
         assert file.read(name).dtype == values.dtype and np.array_equal(file.read(name), values)
     for kind, blocks in BLOCKS.items():
-        assert file.tensors[kind.name] == TensorInfo(kind.name.lower(), VALUES.shape, blocks.nbytes)
+        expected = TensorInfo(dtype=kind.name.lower(), shape=VALUES.shape, size_bytes=blocks.nbytes)
+        assert file.tensors[kind.name] == expected
         assert file.read_bytes(kind.name) == blocks.tobytes()
         assert np.array_equal(file.read(kind.name), gguf.dequantize(blocks, kind))
 

@@ -1,16 +1,16 @@
 # Language models.
 
-load_options <- c("devices", "quantize", "batch_size", "cache_type", "parallel", "chat_template", "mmap")
+load_options <- c("devices", "quantize", "batch_size", "key_type", "value_type", "parallel", "chat_template", "mmap")
 reply_options <- c(
   "top_k", "top_p", "min_p", "typical_p", "repeat_penalty", "repeat_last_n", "presence_penalty",
-  "frequency_penalty", "seed", "stop", "json_schema", "regex", "grammar"
+  "frequency_penalty", "seed", "stop", "json_schema", "regex", "gbnf"
 )
 
 define(
   "models",
   llamero_free(m),
   llamero_info(m),
-  llamero_tokenize(m, text, add_special = TRUE, parse_special = TRUE),
+  llamero_tokenize(m, text, add_special = TRUE, parse_special = FALSE),
   llamero_detokenize(m, tokens)
 )
 
@@ -35,7 +35,7 @@ llamero_chat <- function(m, messages, max_tokens = NULL, temperature = NULL, ign
 
 llamero_stats <- function(m) run_job("stats", list(m = m))
 
-llamero_embed <- function(m, texts, pooling = "auto", normalize = TRUE) {
+llamero_embed <- function(m, texts, pooling = NULL, normalize = TRUE) {
   values <- run_job("embed", list(m = m, texts = texts, pooling = pooling, normalize = normalize))
   embeddings <- matrix(values, nrow = length(texts), byrow = TRUE)
   rownames(embeddings) <- names(texts)

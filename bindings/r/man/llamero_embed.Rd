@@ -8,14 +8,14 @@ Turns text into token ids and back, and texts into vectors. Text may be in UTF-8
 }
 \usage{
 llamero_detokenize(m, tokens)
-llamero_embed(m, texts, pooling = "auto", normalize = TRUE)
-llamero_tokenize(m, text, add_special = TRUE, parse_special = TRUE)
+llamero_embed(m, texts, pooling = NULL, normalize = TRUE)
+llamero_tokenize(m, text, add_special = TRUE, parse_special = FALSE)
 }
 \arguments{
   \item{m}{A model from \code{\link{llamero_model}}.}
   \item{texts}{A character vector.}
   \item{pooling}{How the tokens' states become one vector: \code{"mean"}, \code{"first"}, \code{"last"}, or
-    \code{"auto"} for the model's own way, else the mean.}
+    \code{NULL} for the model's own way, else the mean.}
   \item{normalize}{Whether to scale each embedding to length 1.}
   \item{text}{One string.}
   \item{add_special}{Whether to add the tokens that the model expects around a text.}

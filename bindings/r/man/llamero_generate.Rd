@@ -30,11 +30,12 @@ llamero_stats(m)
   \item{...}{Further options, by name. \code{top_k}, \code{top_p}, \code{min_p}, \code{typical_p},
     \code{repeat_penalty}, \code{repeat_last_n}, \code{presence_penalty} and \code{frequency_penalty} are
     llama.cpp's. \code{seed} is by default drawn from R's generator. \code{stop} holds strings that end the reply.
-    One of \code{json_schema}, \code{regex} and \code{grammar} (GBNF), as a string, constrains it.}
+    One of \code{json_schema}, \code{regex} and \code{gbnf}, as a string, constrains it.}
 }
 \value{
 The reply, as one string. \code{llamero_stats} describes the last reply, if there is one, in a list:
-\code{finish_reason} (\code{"end"}, \code{"length"}, \code{"stop"}, \code{"context"} or \code{"interrupted"}),
+\code{finish_reason} (\code{"end_of_turn"}, \code{"length"}, \code{"stop"}, \code{"context_full"} or
+\code{"cancelled"}),
 \code{prompt_tokens}, \code{reused_tokens}, \code{generated_tokens}, \code{prompt_seconds} and
 \code{generation_seconds}.
 }

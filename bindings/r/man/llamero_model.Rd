@@ -22,7 +22,7 @@ llamero_model(path_or_hub_name, threads = NULL, context = NULL, gpu_layers = "au
   \item{gpu_layers}{The layers to put on GPUs: a number, \code{"all"} or \code{"auto"}.}
   \item{...}{Further options, by name: \code{devices}, the names of the GPUs to use; \code{quantize}, a type such as
     \code{"q8_0"} to convert floating-point weights to; \code{batch_size}, the most tokens in one pass;
-    \code{cache_type}, the \code{GGML_TYPE_*} of keys and values; \code{parallel}, the texts that are embedded
+    \code{key_type} and \code{value_type}, the \code{GGML_TYPE_*} of the cache; \code{parallel}, the texts that are embedded
     together, 1 by default; \code{chat_template}, Jinja source in place of the model's; and \code{mmap}, \code{FALSE}
     to read the weights instead of mapping them.}
 }

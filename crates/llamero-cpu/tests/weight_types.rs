@@ -108,3 +108,25 @@ fn bf16_products_do_not_depend_on_the_batch_even_where_activations_are_rounded()
         .map(|batch| Vec::from_iter(tokens.chunks(300 * batch).flat_map(|x| multiply(&cpu, &matrix, x))));
     assert!(one == five && one == all);
 }
+
+#[test]
+fn sums_go_beyond_the_range_of_f16() {
+    const WIDTH: usize = 512;
+    for (&dtype, isa) in
+        DType::ALL.iter().flat_map(|dtype| Isa::available().into_iter().map(move |isa| (dtype, isa)))
+    {
+        if !dtype.can_encode() || !(dtype.is_quantized() || matches!(dtype, DType::F16 | DType::BF16)) {
+            continue;
+        }
+        let (mut weights, mut bytes) = (vec![4.0; WIDTH], vec![0; dtype.row_bytes(WIDTH).unwrap()]);
+        dtype.encode(&weights, &mut bytes).unwrap();
+        dtype.decode(&bytes, &mut weights).unwrap();
+        let (cpu, expected) = (cpu(isa, 1, true), 127.0 * weights.iter().sum::<f32>());
+        let matrix = weight(&cpu, dtype, WIDTH, &bytes);
+        for tokens in [1, 40] {
+            let products = multiply(&cpu, &matrix, &vec![127.0; WIDTH * tokens]);
+            let is_right = |product: &f32| *product > 65_504.0 && (product / expected - 1.0).abs() < 1e-4;
+            assert!(products.iter().all(is_right), "{dtype}, {isa}: {products:?}");
+        }
+    }
+}

@@ -21,6 +21,8 @@ const OLD_MAGICS: [[u8; 4]; 4] = [*b"lmgg", *b"fmgg", *b"tjgg", *b"algg"];
 const VERSION: u32 = 3;
 const DEFAULT_ALIGNMENT: u32 = 32;
 const MAX_RANK: usize = 4;
+/// Of tensors, and of pairs. Real models have some thousands, and each takes ten times its bytes in memory.
+const MAX_ENTRIES: u64 = 1 << 20;
 
 pub(crate) struct Header {
     pub metadata: Metadata,
@@ -41,8 +43,8 @@ impl Header {
             version if matches!(version.swap_bytes(), 2 | 3) => return Err(FileProblem::BigEndian),
             version => return Err(FileProblem::Version(version)),
         }
-        let tensor_count = input.count(String::MIN_BYTES + 2 * u32::MIN_BYTES + u64::MIN_BYTES)?;
-        let pair_count = input.count(String::MIN_BYTES + Value::MIN_BYTES)?;
+        let tensor_count = read_count(&mut input, "tensors")?;
+        let pair_count = read_count(&mut input, "metadata keys")?;
 
         let mut metadata = Metadata::new();
         for _ in 0..pair_count {
@@ -102,6 +104,15 @@ pub(crate) fn alignment(metadata: &Metadata) -> Result<u64, String> {
         return Err(format!("general.alignment is {alignment}, not a power of two"));
     }
     Ok(alignment.into())
+}
+
+fn read_count(input: &mut Decoder, what: &str) -> Result<u64, FileProblem> {
+    match input.read()? {
+        count @ ..=MAX_ENTRIES => Ok(count),
+        count => {
+            Err(FileProblem::Damaged(format!("it claims {count} {what}, and the limit is {MAX_ENTRIES}")))
+        }
+    }
 }
 
 fn read_tensor(input: &mut Decoder) -> Result<(TensorInfo, u64), FileProblem> {

@@ -97,8 +97,9 @@ struct Shard {
 impl Shard {
     /// `None` for a whole model. Merging shards leaves a count of 0.
     fn of(metadata: &Metadata) -> Result<Option<Self>, Error> {
-        let Some(count @ 2..) = metadata.optional(SHARD_COUNT)? else { return Ok(None) };
-        Ok(Some(Self { number: metadata.required::<usize>(SHARD_INDEX)?.saturating_add(1), count }))
+        let Some(count @ 2..) = metadata.optional::<u16>(SHARD_COUNT)? else { return Ok(None) };
+        let number = metadata.required::<usize>(SHARD_INDEX)?.saturating_add(1);
+        Ok(Some(Self { number, count: count.into() }))
     }
 
     fn suffix(self) -> String {

@@ -40,6 +40,15 @@ impl ByteSource for Mapping {
         // A failure only leaves the pages resident.
         let _ = unsafe { self.0.unchecked_advise_range(advice, range.start, range.len()) };
     }
+
+    #[cfg(windows)]
+    #[expect(unsafe_code)]
+    fn release(&self, range: std::ops::Range<usize>) {
+        let Some(bytes) = self.0.get(range).filter(|bytes| !bytes.is_empty()) else { return };
+        // SAFETY: the range is mapped, and the call changes no byte of it. For pages that are not locked it reports
+        // a failure, and takes them out of the working set.
+        unsafe { windows_sys::Win32::System::Memory::VirtualUnlock(bytes.as_ptr().cast(), bytes.len()) };
+    }
 }
 
 /// Reads at `offset` in one call, so that threads can share the file.

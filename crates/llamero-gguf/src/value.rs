@@ -172,6 +172,7 @@ integers_from_value! {
     usize => "a non-negative integer",
     u64 => "a non-negative integer",
     u32 => "a non-negative 32-bit integer",
+    u16 => "a non-negative 16-bit integer",
     i32 => "a 32-bit integer",
 }
 

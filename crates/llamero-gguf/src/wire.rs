@@ -35,7 +35,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads a count of items that take at least `item_bytes` each, and checks that they can be there.
-    pub fn count(&mut self, item_bytes: usize) -> Result<usize, FileProblem> {
+    fn count(&mut self, item_bytes: usize) -> Result<usize, FileProblem> {
         let count = self.read::<u64>()?;
         self.require(count.saturating_mul(item_bytes as u64))?;
         Ok(count as usize)

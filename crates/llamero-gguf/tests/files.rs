@@ -153,7 +153,8 @@ fn names_what_is_damaged() {
         (patched("i16", 0, b"u16"), "key u16 appears twice"),
         (patched("alignment", 13, &[0]), "general.alignment is 0"),
         (patched("strings", 15, &[0xff; 8]), "header claims"),
-        (patched("GGUF", 8, &[0xff; 8]), "header claims"),
+        (patched("GGUF", 8, &(1_u64 << 60).to_le_bytes()), "claims 1152921504606846976 tensors"),
+        (patched("GGUF", 16, &[1, 0, 0x10]), "claims 1048577 metadata keys"),
     ];
     for (bytes, words) in cases {
         assert_fails(open_bytes(&bytes), words);
@@ -213,6 +214,16 @@ fn missing_renamed_and_misplaced_shards_are_named() {
     assert_fails(open(&shard(1)), "not shard 2 of 3");
     copy(1, "renamed.gguf");
     assert_fails(open("renamed.gguf"), "must end in -00001-of-00003.gguf");
+}
+
+#[test]
+fn a_vast_count_of_shards_is_refused() {
+    let (folder, mut metadata) = (tempdir().unwrap(), Metadata::new());
+    metadata.insert("split.no", 0_u16);
+    metadata.insert("split.count", 1_u64 << 60);
+    let path = folder.path().join(format!("a-00001-of-{}.gguf", 1_u64 << 60));
+    Writer::create(&path, &metadata, &[]).unwrap().finish().unwrap();
+    assert!(Gguf::files(&path).unwrap_err().to_string().contains("split.count"));
 }
 
 fn start_writing() -> (TempDir, PathBuf, Writer) {

@@ -271,3 +271,8 @@ pub(crate) fn submissions(dispatches: &[Dispatch]) -> Vec<Range<usize>> {
     }
     cuts
 }
+
+/// The buffers that `dispatches` use, for a program to keep alive.
+pub(crate) fn buffers(dispatches: &[Dispatch]) -> Vec<Buffer> {
+    dispatches.iter().flat_map(|dispatch| &dispatch.views).map(|view| view.buffer.clone()).collect()
+}

@@ -298,6 +298,24 @@ fn activations_and_sums_go_beyond_the_range_of_f16() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn sums_of_quantized_weights_go_beyond_the_range_of_f16() {
+    for (dtype, tokens) in [(DType::Q8_0, 1), (DType::Q8_0, 40), (DType::Q4K, 1), (DType::Q4K, 40)] {
+        let large = |backend: &dyn Backend| {
+            filled(backend, dtype, &[512, 8], |_| 4.0)?.matmul(&filled(
+                backend,
+                DType::F32,
+                &[512, tokens],
+                |_| 127.0,
+            )?)
+        };
+        // A block's scale is rounded to f16, and so is a weight on matrix units.
+        let is_right = |sum: &f32| (sum / (512.0 * 4.0 * 127.0) - 1.0).abs() < 2.0 / 1024.0;
+        assert!(compute(open(), large).iter().all(is_right), "{dtype}, {tokens} tokens");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn large_tiles_long_rows_and_many_tokens_agree() {
     // Rows that a matrix-vector kernel takes in several chunks, tiles of each size, and tokens beyond one rounding.
     let shapes = [(17_408, 21, 1), (9216, 21, 6), (768, 150, 131), (8192, 3, 1900)];

@@ -102,7 +102,8 @@ impl Completion {
             )));
         }
         prompts.iter().try_for_each(|prompt| model.check_prompt(prompt))?;
-        style.matcher = constraint.map(|constraint| model.compile(&constraint)).transpose()?;
+        style.matcher =
+            constraint.map(|constraint| model.description.grammars.compile(&constraint)).transpose()?;
 
         let mut max_tokens = settings.max_tokens().or(config.max_tokens).unwrap_or(usize::MAX);
         if let Some(count) = self.logprobs {

@@ -19,6 +19,6 @@ mod page;
 mod settings;
 
 pub use config::{Config, Limits};
-pub use http::serve;
+pub use http::{router, serve};
 pub use model::{Description, Loaded};
 pub use models::Catalog;

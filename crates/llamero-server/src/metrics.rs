@@ -19,7 +19,7 @@ const BOUNDS: [f64; 16] =
 const HISTOGRAMS: [(&str, &str); 4] = [
     ("queue_seconds", "The time until a sequence got a slot."),
     ("first_token_seconds", "The time until its first token."),
-    ("token_seconds", "The mean time between its later tokens."),
+    ("inter_token_seconds", "The mean time between its later tokens."),
     ("request_seconds", "The time until its end."),
 ];
 
@@ -123,9 +123,6 @@ impl Metrics {
 }
 
 pub(crate) async fn report(State(app): State<Arc<App>>) -> impl IntoResponse {
-    let label = |name: &str| {
-        format!("{{model=\"{}\"}}", name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-    };
     let models =
         Vec::from_iter(app.models.loaded().iter().map(|model| (label(&model.name), model.service.status())));
     let mut text = String::new();
@@ -138,7 +135,7 @@ pub(crate) async fn report(State(app): State<Arc<App>>) -> impl IntoResponse {
         }
     }
     text += &family(
-        "llamero_requests_accepted",
+        "llamero_http_requests_in_flight",
         "gauge",
         "Requests that are being read, queued or answered.",
         [("", app.accepted())],
@@ -147,7 +144,7 @@ pub(crate) async fn report(State(app): State<Arc<App>>) -> impl IntoResponse {
     let totals = app.metrics.lock();
     let responses =
         totals.responses.iter().map(|(status, count)| (format!("{{status=\"{status}\"}}"), count));
-    text += &family("llamero_responses_total", "counter", "Responses, by their status.", responses);
+    text += &family("llamero_http_responses_total", "counter", "Responses, by their status.", responses);
     for ((what, time, rate), (tokens, spent)) in PHASES.iter().zip(totals.phases) {
         let (seconds, help) = (spent.as_secs_f64(), format!("The time that sequences spent on {what}."));
         text += &family(&format!("llamacpp:{time}"), "counter", &help, [("", seconds)]);
@@ -165,6 +162,13 @@ pub(crate) async fn report(State(app): State<Arc<App>>) -> impl IntoResponse {
         text += &family(&format!("llamero_{name}"), "histogram", help, samples);
     }
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+}
+
+/// The format has no escape for most control characters, and a terminal may be what reads it, so they are spelled out.
+fn label(model: &str) -> String {
+    let shown =
+        model.chars().map(|c| if c.is_control() { c.escape_default().collect() } else { c.to_string() });
+    format!("{{model=\"{}\"}}", String::from_iter(shown).replace('\\', "\\\\").replace('"', "\\\""))
 }
 
 /// Each sample is what follows the name, and a value.

@@ -1,13 +1,13 @@
 //! One model that is ready for requests.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use llamero_engine::Engine;
 use llamero_engine::sampling::SamplingParams;
 use llamero_engine::serving::{Scheduler, Service, StoreOptions};
 use llamero_models::Pooling;
-use llamero_text::{ChatTemplate, Constraint, EncodeOptions, Grammars, Matcher, Tokenizer};
+use llamero_text::{ChatTemplate, EncodeOptions, GrammarCache, Tokenizer};
 
 use crate::error::{Error, Result};
 
@@ -25,6 +25,8 @@ pub struct Loaded {
 pub struct Description {
     /// Its tokenizer.
     pub tokenizer: Arc<Tokenizer>,
+    /// Compiles constraints for it.
+    pub grammars: Arc<GrammarCache>,
     /// Its chat template, or why there is none.
     pub template: Result<ChatTemplate, String>,
     /// The settings that a request starts from.
@@ -47,8 +49,6 @@ pub(crate) struct Model {
     pub vocabulary: usize,
     pub width: usize,
     pub is_causal: bool,
-    /// Sorting the vocabulary takes a moment, and many servers never need it.
-    grammars: OnceLock<Result<Grammars>>,
 }
 
 impl Model {
@@ -72,7 +72,6 @@ impl Model {
             vocabulary: spec.vocabulary,
             width: spec.width,
             is_causal: spec.is_causal,
-            grammars: OnceLock::new(),
         };
         Ok((model, thread))
     }
@@ -87,13 +86,6 @@ impl Model {
 
     pub fn check_prompt(&self, prompt: &[u32]) -> Result<()> {
         Ok(llamero_engine::check_prompt(prompt, self.context, self.vocabulary)?)
-    }
-
-    pub fn compile(&self, constraint: &Constraint) -> Result<Matcher> {
-        let grammars = self
-            .grammars
-            .get_or_init(|| Grammars::new(self.tokenizer(), self.vocabulary).map_err(Error::internal));
-        Ok(grammars.as_ref().map_err(Error::clone)?.compile(self.tokenizer(), constraint)?)
     }
 
     /// A token as text. Part of a character becomes U+FFFD.

@@ -24,7 +24,7 @@ mod tokenizer;
 pub use chat::{ChatTemplate, Conversation, Message, Prepared, ToolChoice};
 pub use encoding::decode_text;
 pub use error::{Error, Result};
-pub use grammar::{Constraint, Grammars, Matcher};
+pub use grammar::{Constraint, GrammarCache, Grammars, Matcher};
 pub use reply::{ReplyEvent, ReplyParser};
 pub use stream::{StopMatcher, StreamDecoder};
 pub use tokenizer::{EncodeOptions, Tokenizer};

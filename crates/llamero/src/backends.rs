@@ -138,7 +138,11 @@ impl FoundGpu {
         ];
         let tile = features.cooperative_matrix.map(|units| ("matrix_tile", units.tile as usize));
         let feature = |&name: &&str| (name.to_owned(), features.has(name));
-        let heap = |&gpu::Heap { size, budget, device_local }| Heap { size, budget, device_local };
+        let heap = |&gpu::Heap { size, budget, device_local }| Heap {
+            size_bytes: size,
+            free_bytes: budget,
+            device_local,
+        };
         DeviceFacts {
             name: self.0.name.clone(),
             description: self.0.description.clone(),
@@ -151,7 +155,7 @@ impl FoundGpu {
             vendor: Some(self.0.vendor.clone()),
             driver: Some(self.0.driver.clone()),
             heaps: self.0.heaps.iter().map(heap).collect(),
-            budget: Some(self.0.budget),
+            free_bytes: Some(self.0.budget),
             limits: limits.into_iter().chain(tile).map(|(name, size)| (name.into(), size as u64)).collect(),
             features: self.0.api().feature_names().iter().map(feature).collect(),
         }

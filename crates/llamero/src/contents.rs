@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use llamero_gguf::Value;
+use llamero_gguf::{Array, Value};
 use llamero_models::checkpoint::{Checkpoint, TensorInfo};
 
 use crate::{DType, Result, Weights};
@@ -41,7 +41,9 @@ pub enum MetadataValue {
     Float(f64),
     /// A string.
     Text(String),
-    /// Values of one type.
+    /// A list of `u8`, which is how a model embeds a file.
+    Bytes(Vec<u8>),
+    /// Values of any other one type.
     List(Vec<MetadataValue>),
 }
 
@@ -56,7 +58,7 @@ pub struct TensorEntry {
     /// The extents, with the length of a row first.
     pub shape: Vec<usize>,
     /// The size of its data.
-    pub bytes: u64,
+    pub size_bytes: u64,
 }
 
 impl Contents {
@@ -75,7 +77,7 @@ impl Contents {
             name: info.name.clone(),
             dtype: info.dtype,
             shape: info.shape.clone(),
-            bytes: info.byte_len() as u64,
+            size_bytes: info.byte_len() as u64,
         };
         Self {
             metadata: checkpoint.metadata().iter().map(pair).collect(),
@@ -85,7 +87,7 @@ impl Contents {
 }
 
 fn widen(value: Value) -> MetadataValue {
-    use MetadataValue::{Bool, Float, Integer, List, Text};
+    use MetadataValue::{Bool, Bytes, Float, Integer, List, Text};
     match value {
         Value::Bool(flag) => Bool(flag),
         Value::U8(n) => Integer(n.into()),
@@ -99,6 +101,7 @@ fn widen(value: Value) -> MetadataValue {
         Value::F32(x) => Float(x.into()),
         Value::F64(x) => Float(x),
         Value::String(text) => Text(text),
+        Value::Array(Array::U8(bytes)) => Bytes(bytes),
         Value::Array(items) => List((0..items.len()).filter_map(|at| items.get(at)).map(widen).collect()),
     }
 }

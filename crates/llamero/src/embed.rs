@@ -43,6 +43,11 @@ impl Model {
     }
 }
 
+/// `embedding` scaled to a length of 1, so that a dot product is a cosine. Zeros stay zeros.
+pub fn normalize_embedding(embedding: &[f32]) -> Vec<f32> {
+    llamero_engine::normalized(embedding, 2)
+}
+
 /// # Embeddings
 impl Session {
     /// The embeddings of `texts`, not normalized. `receive` gets each, in order, after the index of its text.

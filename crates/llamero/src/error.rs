@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 
+use crate::inert::inert;
+
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with a message that names its cause.
+/// A failure, with a message that names its cause. The message is safe to print, whatever it quotes from a file.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -41,7 +43,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: inert(&message.to_string()) }
     }
 
     /// The class of this error.
@@ -53,6 +55,18 @@ impl Error {
 impl From<llamero_tensor::Error> for Error {
     fn from(error: llamero_tensor::Error) -> Self {
         Self::new(error.class(), error)
+    }
+}
+
+impl From<llamero_quant::Error> for Error {
+    fn from(error: llamero_quant::Error) -> Self {
+        Self::new(ErrorKind::InvalidInput, error)
+    }
+}
+
+impl From<crate::UnknownQuantization> for Error {
+    fn from(error: crate::UnknownQuantization) -> Self {
+        Self::new(ErrorKind::InvalidInput, error)
     }
 }
 
@@ -178,7 +192,7 @@ impl Internal for llamero_hub::Error {
         match self {
             Self::InvalidSpec(_) | Self::Setting(_) => ErrorKind::InvalidInput,
             Self::Network { .. } | Self::Protocol(_) | Self::Corrupt { .. } => ErrorKind::Network,
-            Self::Io { .. } => ErrorKind::Io,
+            Self::Io { .. } | Self::Busy { .. } => ErrorKind::Io,
             _ => ErrorKind::NotFound,
         }
     }

@@ -1,6 +1,6 @@
 //! Holding a reply to a form.
 
-use llamero_text::{Constraint, Grammars, Matcher};
+use llamero_text::{Constraint, Matcher};
 
 use crate::error::Internal;
 use crate::{Error, ErrorKind, Model, Result};
@@ -28,11 +28,6 @@ impl Grammar {
     }
 
     pub(crate) fn compile(&self, model: &Model) -> Result<Matcher> {
-        let tokenizer = &model.tokenizer().inner;
-        let grammars = model
-            .0
-            .grammars
-            .get_or_init(|| Grammars::new(tokenizer, model.vocabulary_size()).map_err(Internal::public));
-        grammars.as_ref().map_err(Error::clone)?.compile(tokenizer, &self.0).map_err(Internal::public)
+        model.0.grammars.compile(&self.0).map_err(Internal::public)
     }
 }

@@ -21,7 +21,12 @@
 //! share one session's batches. A model that is too large for one machine runs in [`stages`].
 //!
 //! Whatever falls short of what was asked for, such as a context reduced to fit memory, is reported as a
-//! [`tracing`] warning.
+//! [`tracing`] warning. A program that does not use that crate gets them from [`on_warning`].
+
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "some private items serve only the command line")
+)]
 
 // The command line names the library as any other program would.
 #[cfg(feature = "cli")]
@@ -37,6 +42,7 @@ mod embed;
 mod error;
 mod grammar;
 mod hub;
+mod inert;
 mod model;
 mod placement;
 mod platform;
@@ -53,33 +59,33 @@ mod state;
 mod survey;
 pub mod tensor;
 mod text;
+mod warnings;
 mod weights;
 
-pub use backends::{CpuLimits, OpTime};
 pub use contents::{Contents, MetadataEntry, MetadataValue, TensorEntry};
 pub use convert::{Conversion, ConvertOptions};
-pub use embed::Pooling;
+pub use embed::{Pooling, normalize_embedding};
 pub use error::{Error, ErrorKind, Result};
 pub use grammar::Grammar;
-pub use hub::{HubModel, Progress};
-pub use llamero_engine::normalized;
+pub use hub::{CachedModel, HubModel, Progress};
 pub use llamero_models::checkpoint::{Quantization, RopeOptions, RopeScaling, UnknownQuantization};
 pub use llamero_quant::DType;
 pub use model::{Model, ModelOptions};
-pub use placement::{DeviceUse, GpuLayers, Placement, Statistics};
+pub use placement::{DeviceStats, DeviceUse, GpuLayers, Placement};
 pub use reply::{FinishReason, Reply, ReplyOptions, ReplyStats};
 pub use sampling::Sampling;
 #[cfg(feature = "server")]
 pub use server::Server;
-pub use service::{Embedding, ReplyStream, Service, ServiceStats};
+pub use service::{PendingEmbedding, ReplyStream, Service, ServiceStats};
 pub use session::{Chunk, Logits, Sequence, Session, SessionOptions};
 pub use speculation::Speculation;
 pub use state::State;
-pub use text::{EncodeOptions, Message, Tokenizer, decode_text};
+pub use text::{EncodeOptions, Message, Tokenizer};
+pub use warnings::on_warning;
 pub use weights::Weights;
 
 /// Facts about this machine and this process.
 pub mod system {
-    pub use crate::platform::{cache_dir, cpu_name, default_threads, lock_memory, peak_memory};
+    pub use crate::platform::{cache_dir, cpu_name, default_threads, peak_memory};
     pub use crate::survey::{DeviceClass, DeviceFacts, Heap, Survey, survey};
 }

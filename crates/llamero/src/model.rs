@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use llamero_engine::sampling::SamplingParams;
 use llamero_models::checkpoint::{Checkpoint, OpenOptions};
-use llamero_text::Grammars;
+use llamero_text::GrammarCache;
 
 use crate::error::Internal;
 use crate::placement::{Placed, Planning, Settings};
@@ -91,8 +91,7 @@ pub(crate) struct Loaded {
     pub planned_session: SessionOptions,
     /// Tells saved state of these weights from that of others.
     pub fingerprint: u64,
-    /// Sorting the vocabulary takes a moment, and most replies have no grammar.
-    pub grammars: OnceLock<Result<Grammars>>,
+    pub grammars: Arc<GrammarCache>,
     sampling: Sampling,
     tokenizer: Tokenizer,
     architecture: String,
@@ -120,7 +119,7 @@ impl Model {
     /// 7B), a colon, and a weight type, `q4_k_m` or `q5_k_m`.
     ///
     /// Each matrix is made as it is placed, so those that go to a GPU are never in host memory together.
-    pub fn synthetic(name: &str, options: &ModelOptions) -> Result<Self> {
+    pub(crate) fn synthetic(name: &str, options: &ModelOptions) -> Result<Self> {
         let mut checkpoint = Checkpoint::synthetic(name).map_err(Internal::public)?;
         checkpoint.stage = options.stage.clone();
         // There is no file to run from, should the weights not fit.
@@ -136,11 +135,13 @@ impl Model {
         let (planning, metadata) = (Planning::new(checkpoint, fingerprint, options)?, checkpoint.metadata());
         let mut tokenizer = Tokenizer::from_metadata(metadata)?;
         options.chat_template.iter().try_for_each(|source| tokenizer.replace_template(source))?;
+        let placed = planning.load()?;
+        let grammars = GrammarCache::new(tokenizer.inner.clone(), placed.network.spec().vocabulary);
         Ok(Self(Arc::new(Loaded {
-            placed: planning.load()?,
+            placed,
             planned_session: options.placement.session.clone(),
             fingerprint,
-            grammars: OnceLock::new(),
+            grammars: Arc::new(grammars),
             sampling: Sampling(SamplingParams::recommended(metadata)),
             tokenizer,
             architecture: metadata

@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Pooling, Result, Sampling, Session, service};
 /// ```
 #[must_use]
 pub struct Server {
-    config: Config,
+    pub(crate) config: Config,
     store_bytes: Option<u64>,
     models: Models,
 }
@@ -180,12 +180,6 @@ impl Server {
         self
     }
 
-    /// The [largest body](Server::max_body_bytes), the [most requests](Server::max_requests) and the
-    /// [timeout](Server::timeout), for a proxy that should keep to the same.
-    pub fn limits(&self) -> (usize, usize, Duration) {
-        (self.config.limits.body_bytes, self.config.limits.requests, self.config.limits.timeout)
-    }
-
     /// Answers requests until `stop` is set, and then those that it has accepted.
     pub fn run(mut self, listener: TcpListener, stop: &AtomicBool) -> Result<()> {
         if self.config.api_keys.iter().any(String::is_empty) {
@@ -216,6 +210,7 @@ impl Catalog for Models {
         let (model, engine) = (self.load)(name)?.into_parts().map_err(|error| error.to_string())?;
         let description = Description {
             tokenizer: model.tokenizer().inner.clone(),
+            grammars: model.0.grammars.clone(),
             template: model.tokenizer().template().cloned().map_err(|error| error.to_string()),
             sampling: (self.sampling)(model.sampling()).0,
             pooling: self.pooling.unwrap_or(model.pooling().inner()),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use llamero_engine::{Batching, SavedState, SequenceId};
+use llamero_engine::{SavedState, SequenceId};
 
 use crate::error::Internal;
 use crate::{Error, ErrorKind, Result, Sequence, Session};
@@ -104,9 +104,10 @@ impl Session {
         Ok(restored.into_iter().map(Sequence).collect())
     }
 
-    /// Not part of the API: `llamero bench state` turns batching off, to measure what it gains.
-    #[doc(hidden)]
-    pub fn batch_state_transfers(&mut self, batched: bool) {
+    /// `llamero bench state` turns batching off, to measure what it gains.
+    #[cfg(feature = "cli")]
+    pub(crate) fn batch_state_transfers(&mut self, batched: bool) {
+        use llamero_engine::Batching;
         self.engine.set_batching(if batched { Batching::Whole } else { Batching::PerRegion });
     }
 

@@ -33,7 +33,7 @@ pub struct DeviceFacts {
     /// A GPU's pools of memory.
     pub heaps: Vec<Heap>,
     /// The bytes that tensors can take now, if that is known.
-    pub budget: Option<u64>,
+    pub free_bytes: Option<u64>,
     /// Sizes that it can handle. The names depend on the back end, and may change.
     pub limits: Vec<(String, u64)>,
     /// Optional features, and whether kernels use each. The names depend on the back end, and may change.
@@ -60,10 +60,10 @@ pub enum DeviceClass {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Heap {
-    /// Its size in bytes.
-    pub size: u64,
+    /// Its size.
+    pub size_bytes: u64,
     /// The bytes that this process can still allocate in it.
-    pub budget: u64,
+    pub free_bytes: u64,
     /// Whether it is the device's own, fast memory.
     pub device_local: bool,
 }
@@ -86,7 +86,7 @@ fn cpu_facts() -> llamero_tensor::Result<DeviceFacts> {
         vendor: None,
         driver: None,
         heaps: Vec::new(),
-        budget: platform::available_memory(),
+        free_bytes: platform::available_memory(),
         limits: vec![("threads".to_owned(), platform::default_threads() as u64)],
         features: vec![(backends::cpu(1, false)?.kernels, true)],
     })

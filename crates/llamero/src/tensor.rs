@@ -68,6 +68,7 @@
 
 use std::sync::Arc;
 
+pub use llamero_quant::{ByteSource, Error as DTypeError};
 pub use llamero_tensor::backend::host_buffer_type;
 pub use llamero_tensor::{
     Backend, Binary, Buffer, BufferType, Context, DType, DeltaInputs, Device, DeviceKind, Element, Error,
@@ -80,12 +81,19 @@ use crate::backends::{self, CPU, Gpus, Missing};
 use crate::platform;
 
 /// What it takes to write a back end, and to check it. The `custom_backend` example is a whole one.
+///
+/// An op never gains a parameter or changes its meaning. More arrives as a new op, which an older back end declines.
 pub mod backend {
     pub use llamero_tensor::backend::{
         Bindings, CopyRegion, HostBytes, HostMemory, Layout, Node, Operand, Program, Region, SingleCopies,
-        SingleCopy, Span, batched, try_vec,
+        SingleCopy, Span, Statistics, batched, try_vec,
     };
-    pub use llamero_tensor::{Op, Reference, conformance};
+    pub use llamero_tensor::{Op, Reference};
+
+    /// Runs every op and every transfer on a back end, against the [`Reference`].
+    pub mod conformance {
+        pub use llamero_tensor::conformance::{Report, run};
+    }
 }
 
 /// A device for tests. It has memory of its own, counts what it is asked to do, and misbehaves on demand.
@@ -129,7 +137,7 @@ impl BackendOptions {
 
     /// Whether a GPU uses its fastest kernels without first checking them against the reference. This is for testing
     /// them: by default, one that is wrong is replaced.
-    pub fn trust_kernels(mut self, trusts: bool) -> Self {
+    pub(crate) fn trust_kernels(mut self, trusts: bool) -> Self {
         self.trusts_kernels = trusts;
         self
     }

@@ -10,11 +10,6 @@ use llamero_text::ChatTemplate;
 use crate::error::Internal;
 use crate::{Error, ErrorKind, Result};
 
-/// Reads a text file's bytes: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped; line ends are kept.
-pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    llamero_text::decode_text(bytes).map_err(Internal::public)
-}
-
 /// One turn of a conversation. Its content is always text, even where it spells a control token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message(llamero_text::Message);

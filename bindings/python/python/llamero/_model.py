@@ -39,7 +39,7 @@ class ModelInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Activity:
+class ServiceStats:
     """The requests that a model has now, and its totals so far. Sessions are not counted."""
 
     queued: int
@@ -112,9 +112,9 @@ class Model:
         """An empty session with memory of its own. The model's options are its defaults."""
         return Session(self._model, self._model.session(options))
 
-    def activity(self) -> Activity:
+    def stats(self) -> ServiceStats:
         """The state after the last batch."""
-        return Activity(**self._model.activity())
+        return ServiceStats(**self._model.stats())
 
     def close(self) -> None:
         """Frees the model, as dropping it does, once its unfinished replies and its sessions are gone."""

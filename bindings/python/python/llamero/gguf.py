@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["File", "TensorInfo"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TensorInfo:
     """One tensor of a file. `dtype` is a name such as `f16` or `q4_0`."""
 
@@ -30,7 +30,8 @@ class File:
         self._weights = _native.Weights(path)
         self.metadata: dict[str, Any] = self._weights.metadata()
         self.tensors = {
-            name: TensorInfo(dtype, (*shape,), size) for name, dtype, shape, size in self._weights.tensors()
+            name: TensorInfo(dtype=dtype, shape=(*shape,), size_bytes=size)
+            for name, dtype, shape, size in self._weights.tensors()
         }
 
     def read(self, name: str) -> NDArray[Any]:

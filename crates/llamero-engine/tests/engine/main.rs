@@ -10,6 +10,7 @@ mod format;
 mod hidden;
 mod hybrids;
 mod killed;
+mod layouts;
 mod placement;
 mod random;
 mod serving;

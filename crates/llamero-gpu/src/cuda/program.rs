@@ -8,7 +8,7 @@ use llamero_tensor::{Buffer, Result};
 use super::driver::{Function, Graph, Launch};
 use super::memory::Memory;
 use super::{Gpu, kernels};
-use crate::dispatch::{Dispatch, View};
+use crate::dispatch::{Dispatch, View, buffers};
 
 pub(super) struct Recorded {
     graph: Graph,
@@ -38,11 +38,7 @@ impl Recorded {
             graph: unsafe { gpu.driver.build_graph(&stages) }?,
             dispatches: dispatches.len() as u64,
             barriers: stages.len().saturating_sub(1) as u64,
-            _buffers: dispatches
-                .iter()
-                .flat_map(|dispatch| &dispatch.views)
-                .map(|view| view.buffer.clone())
-                .collect(),
+            _buffers: buffers(dispatches),
             gpu,
         })
     }

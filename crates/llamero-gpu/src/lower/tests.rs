@@ -10,7 +10,7 @@ use llamero_tensor::{
 };
 
 use crate::capabilities::{Capabilities, CooperativeMatrix, Features, Language, Limits};
-use crate::dispatch::{Dispatch, Kernel, SUBMISSION_WORK, Template, submissions};
+use crate::dispatch::{Dispatch, Kernel, Template, submissions};
 
 /// Keeps the dispatches that it is asked to compile, with each of some sets of features, and runs nothing.
 struct Recorder {
@@ -132,6 +132,8 @@ fn matrices_that_share_an_input_round_it_once_for_the_tensor_cores() {
 
 #[test]
 fn a_long_prompt_is_cut_into_short_submissions_and_small_bindings() {
+    // Windows resets a device after two seconds, and a slow integrated GPU does 50 GOP/s.
+    const MOST_WORK: u64 = 2 * 50_000_000_000;
     let dispatches = lower_layer(every_feature(16), DType::F32, DType::F16, 2048, 32_768);
     for dispatch in &dispatches {
         assert!(dispatch.ranges().all(|(_, range)| range.len() <= 128 << 20 && range.start % 64 == 0));
@@ -144,10 +146,10 @@ fn a_long_prompt_is_cut_into_short_submissions_and_small_bindings() {
     );
     assert!(
         cuts.iter().all(|cut| dispatches[cut.clone()].iter().map(|dispatch| dispatch.work).sum::<u64>()
-            <= SUBMISSION_WORK)
+            <= MOST_WORK)
     );
     let matmul_work = 2 * 2048 * (4 * 4096 * 4096 + 3 * 4096 * 11008);
-    assert!(cuts.len() as u64 >= matmul_work / SUBMISSION_WORK);
+    assert!(cuts.len() as u64 >= matmul_work / MOST_WORK);
 }
 
 /// The feed-forward layer of Qwen3 30B-A3B.

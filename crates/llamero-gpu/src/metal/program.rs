@@ -10,7 +10,7 @@ use super::Gpu;
 use super::memory::Memory;
 use super::pipeline::{Launch, Pipeline};
 use super::queue::FAULT_BYTES;
-use crate::dispatch::{Dispatch, Kernel, submissions};
+use crate::dispatch::{Dispatch, Kernel, buffers, submissions};
 
 pub(super) struct Prepared {
     launches: Vec<Launch>,
@@ -35,11 +35,10 @@ impl Prepared {
                 .collect::<Result<Vec<_>>>()?;
             pipeline(&dispatch.kernel)?.launch(&gpu.device, &bindings, &dispatch.arguments, dispatch.grid)
         };
-        let views = dispatches.iter().flat_map(|dispatch| &dispatch.views);
         Ok(Self {
             launches: dispatches.iter().map(launch).collect::<Result<_>>()?,
             submissions: submissions(dispatches),
-            _buffers: views.map(|view| view.buffer.clone()).collect(),
+            _buffers: buffers(dispatches),
             gpu: gpu.clone(),
         })
     }

@@ -10,7 +10,7 @@ use super::memory::Memory;
 use super::pipelines::Pipeline;
 use super::queue::{barrier, command_buffer, command_pool, publish};
 use super::{Gpu, failed};
-use crate::dispatch::{Dispatch, submissions};
+use crate::dispatch::{Dispatch, buffers, submissions};
 
 pub(super) struct Recorded {
     commands: Vec<vk::CommandBuffer>,
@@ -34,11 +34,7 @@ impl Recorded {
             last_submission: 0,
             barriers: dispatches.iter().filter(|dispatch| dispatch.barrier).count() as u64,
             pipelines,
-            _buffers: dispatches
-                .iter()
-                .flat_map(|dispatch| &dispatch.views)
-                .map(|view| view.buffer.clone())
-                .collect(),
+            _buffers: buffers(dispatches),
             gpu,
         };
         let sets = program.bind(dispatches)?;

@@ -22,7 +22,10 @@ impl Linear {
     /// A matrix, or with a third dimension one for each expert.
     pub fn load_stack(loader: &mut Loader<'_>, name: &str, shape: &[usize]) -> Result<Self, Error> {
         let (outputs, count) = (shape[1], shape.get(2).copied().unwrap_or(1));
-        let (scale, bias) = (format!("{name}.scale"), format!("{name}.bias"));
+        // Some of Ollama's files of Gemma 4 have the experts' factors under the router's name.
+        let alias = name.strip_suffix("down_exps").map(|start| format!("{start}gate_inp.per_expert_scale"));
+        let scale = alias.filter(|alias| loader.has(alias)).unwrap_or_else(|| format!("{name}.scale"));
+        let bias = format!("{name}.bias");
         let mut linear = Self::load_bare(loader, Part::of(name), name, shape)?;
         linear.scale = loader.has(&scale).then(|| loader.floats(&scale, &[count])).transpose()?;
         linear.bias = loader.has(&bias).then(|| loader.floats(&bias, &[outputs, count])).transpose()?;

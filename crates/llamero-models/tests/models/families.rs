@@ -145,6 +145,14 @@ fn configs_as_first_released_mean_the_same() {
 }
 
 #[test]
+fn the_experts_of_gemma4_are_scaled_under_ollamas_name() {
+    let case = Case::new("gemma4-moe");
+    let miss = |alias| case.miss(&in_memory(&case.open(), |name| name.replace("ffn_down_exps.scale", alias)));
+    assert!(miss("ffn_gate_inp.per_expert_scale") < BOUND);
+    assert!(miss("unknown") > BOUND);
+}
+
+#[test]
 fn an_ollama_blob_of_qwen35_loads_and_so_does_a_block_for_drafting() {
     let case = Case::new("qwen35");
     let renamed = in_memory(&case.open(), |name| name.replace("ssm_dt.bias", "ssm_dt"));

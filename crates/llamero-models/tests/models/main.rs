@@ -7,6 +7,7 @@ mod families;
 mod logits;
 mod pass;
 mod settings;
+mod text_files;
 
 use std::path::{Path, PathBuf};
 

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::http::Posted;
 
-/// Windows takes these for devices, whatever their folder or extension.
+/// Windows takes these for devices, whatever their folder or extension. The last two have a digit, or a superscript.
 const DEVICES: [&str; 6] = ["con", "prn", "aux", "nul", "com", "lpt"];
 
 #[derive(Deserialize)]
@@ -82,7 +82,7 @@ fn path(app: &App, name: &Json) -> Result<PathBuf> {
         .ok_or_else(|| Error::new(StatusCode::NOT_IMPLEMENTED, "start the server with --slot-save-path"))?;
     let name = name.as_str().unwrap_or_default();
     let stem =
-        name.split('.').next().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ');
+        name.split('.').next().unwrap_or_default().trim_end_matches(|c: char| c.is_numeric() || c == ' ');
     let is_plain = (1..=200).contains(&name.len())
         && name.chars().all(|c| c.is_alphanumeric() || " ._-+=@,()".contains(c))
         && !name.starts_with(['.', ' '])

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::Uri;
 use llamero_engine::sampling::SamplingParams;
@@ -28,7 +29,11 @@ pub(super) async fn models(State(app): State<Arc<App>>) -> axum::Json<Json> {
     json!({"object": "list", "data": data, "has_more": false, "first_id": names.first(), "last_id": names.last()}).into()
 }
 
-pub(super) async fn model(State(app): State<Arc<App>>, Path(name): Path<String>) -> Result<axum::Json<Json>> {
+pub(super) async fn model(
+    State(app): State<Arc<App>>,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<axum::Json<Json>> {
+    let Path(name) = name.map_err(|_| Error::invalid("a model's name is UTF-8"))?;
     if app.models.catalog.names().contains(&name) {
         Ok(describe_model(&app, &name).into())
     } else {

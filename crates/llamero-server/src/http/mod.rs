@@ -5,10 +5,10 @@ mod guard;
 mod linger;
 
 use std::future::pending;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use std::{io, thread};
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
@@ -17,6 +17,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutStream;
 
@@ -45,7 +46,10 @@ pub fn serve(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(PREPARING_THREADS)
+        // If it cannot start a thread, tokio makes do with those that it has, and panics if it has none.
+        .thread_keep_alive(Duration::MAX)
         .build()?;
+    start_first_thread(&runtime)?;
     let app = Arc::new(App::new(config, catalog));
     listener.set_nonblocking(true)?;
     let outcome = runtime.block_on(async {
@@ -64,6 +68,13 @@ pub fn serve(
     runtime.shutdown_timeout(Duration::from_secs(1));
     app.models.unload_all_but(0);
     outcome
+}
+
+/// A thread of our own goes first, because its failure is an error. The pool's then takes the place that it leaves.
+fn start_first_thread(runtime: &Runtime) -> io::Result<()> {
+    let refused = |cause| io::Error::other(format!("cannot start a thread: {cause}"));
+    let _ = thread::Builder::new().spawn(|| ()).map_err(refused)?.join();
+    Ok(runtime.block_on(runtime.spawn_blocking(|| ()))?)
 }
 
 /// Returns only if that fails.
@@ -95,11 +106,18 @@ async fn drain(app: &App, stop: &AtomicBool) {
     }
 }
 
-async fn accept(listener: &TcpListener, app: &Arc<App>, connections: &GracefulShutdown) {
+/// The routes without a socket, for fuzzing. The catalog must load its models on demand.
+pub fn router(config: Config, catalog: Box<dyn Catalog>) -> Router {
+    guarded_routes(&Arc::new(App::new(config, catalog)))
+}
+
+fn guarded_routes(app: &Arc<App>) -> Router {
     let routes = if app.config.without_page { Router::new() } else { page::routes() }.merge(api::routes());
-    let service = TowerToHyperService::new(
-        routes.layer(from_fn_with_state(app.clone(), guard::guard)).with_state(app.clone()),
-    );
+    routes.layer(from_fn_with_state(app.clone(), guard::guard)).with_state(app.clone())
+}
+
+async fn accept(listener: &TcpListener, app: &Arc<App>, connections: &GracefulShutdown) {
+    let service = TowerToHyperService::new(guarded_routes(app));
     let (mut http, patience) = (http1::Builder::new(), app.config.limits.timeout);
     http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(HEAD_BYTES);
     loop {

@@ -4,14 +4,15 @@ use std::fmt::Write;
 
 use minijinja::machinery::tokenize;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value, filters};
 
 use super::stack::Stack;
 use super::{python, rewrite, template_error};
 
 /// Real templates have some tens of KiB at most.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
+const MAX_MAP_ARGUMENTS: usize = 16;
 
 /// The reason that a template gave to `raise_exception`.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +30,7 @@ pub(super) fn compile(name: &'static str, source: &str) -> crate::Result<(Enviro
     // The parser stops where the lexer does, and says why.
     let tokens: Vec<_> = tokenize(&source, false, jinja.syntax().clone()).map_while(Result::ok).collect();
     let stack = Stack::for_tokens(&tokens)?;
+    jinja.set_recursion_limit(stack.frames);
     stack.run(|| {
         // The source must be valid as it stands, or stray brackets could pair up with the added ones.
         jinja.template_from_named_str(name, &source).map_err(template_error)?;
@@ -43,6 +45,7 @@ fn environment() -> Result<Environment<'static>, Error> {
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
     jinja.set_unknown_method_callback(python::method);
     jinja.set_formatter(python::print);
+    jinja.add_filter("map", map);
     jinja.add_filter("string", python::string);
     jinja.add_filter("trim", python::trim);
     jinja.add_filter("tojson", super::json::tojson);
@@ -64,6 +67,14 @@ fn replace_generation_tags(source: &str) -> String {
             .then(|| inside.replace("generation", "with") + "%}" + rest)
     };
     source.split_inclusive("{%").map(|tag| rename(tag).unwrap_or_else(|| tag.to_owned())).collect()
+}
+
+/// `map` can be told to apply itself, and then recurses once for each argument.
+fn map(state: &mut State, value: Value, arguments: Rest<ValueOrKwargs>) -> Result<Vec<Value>, Error> {
+    if arguments.len() > MAX_MAP_ARGUMENTS {
+        return Err(ErrorKind::TooManyArguments.into());
+    }
+    filters::map(state, value, arguments)
 }
 
 fn raise_exception(reason: &Value) -> Result<Value, Error> {

@@ -1,7 +1,7 @@
 //! The `tojson` filter of `transformers`, which is Python's `json.dumps`.
 
 use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{Error, ErrorKind, Value};
+use minijinja::{Error, ErrorKind, State, Value};
 
 use super::python;
 use super::shield::MARK;
@@ -9,9 +9,15 @@ use super::shield::MARK;
 /// Also ends a namespace that contains itself.
 const MAX_DEPTH: usize = 128;
 const MAX_INDENT: usize = 64;
-const MAX_BYTES: usize = 1 << 28;
+/// A string is paid for before it is written, and its escapes can make it six times as long.
+pub(super) const BYTES_PER_FUEL: usize = 8;
 
-pub(super) fn tojson(value: &Value, ensure_ascii: Option<bool>, options: Kwargs) -> Result<String, Error> {
+pub(super) fn tojson(
+    state: &State,
+    value: &Value,
+    ensure_ascii: Option<bool>,
+    options: Kwargs,
+) -> Result<String, Error> {
     let indent = options.get::<Option<Value>>("indent")?.map(|indent| match indent.as_str() {
         Some(text) => text.chars().take(MAX_INDENT).collect(),
         None => " ".repeat(indent.as_usize().unwrap_or(0).min(MAX_INDENT)),
@@ -21,6 +27,7 @@ pub(super) fn tojson(value: &Value, ensure_ascii: Option<bool>, options: Kwargs)
         None => (if indent.is_some() { "," } else { ", " }.to_owned(), ": ".to_owned()),
     };
     let mut writer = Writer {
+        pay: &|bytes| state.consume_fuel((1 + bytes / BYTES_PER_FUEL) as u64),
         json: String::new(),
         ensure_ascii: options.get::<Option<bool>>("ensure_ascii")?.or(ensure_ascii).unwrap_or(false),
         sort_keys: options.get::<Option<bool>>("sort_keys")?.unwrap_or(false),
@@ -33,7 +40,9 @@ pub(super) fn tojson(value: &Value, ensure_ascii: Option<bool>, options: Kwargs)
     Ok(writer.json)
 }
 
-struct Writer {
+struct Writer<'a> {
+    /// Takes fuel for so many bytes. A list can repeat one value, or share its parts, at no cost of its own.
+    pay: &'a dyn Fn(usize) -> Result<(), Error>,
     json: String,
     ensure_ascii: bool,
     sort_keys: bool,
@@ -42,29 +51,27 @@ struct Writer {
     colon: String,
 }
 
-impl Writer {
+impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
-        if depth > MAX_DEPTH || self.json.len() > MAX_BYTES {
-            return Err(Error::new(
-                ErrorKind::InvalidOperation,
-                "the value is too large or too deep for JSON",
-            ));
+        if depth > MAX_DEPTH {
+            return Err(Error::new(ErrorKind::InvalidOperation, "the value is too deep for JSON"));
         }
         match value.kind() {
-            ValueKind::String => self.string(value.as_str().unwrap_or_default()),
+            ValueKind::String => self.string(value.as_str().unwrap_or_default())?,
             ValueKind::Seq | ValueKind::Iterable => {
-                let items: Vec<Value> = value.try_iter()?.collect();
-                self.list(['[', ']'], &items, depth, |writer, item| writer.value(item, depth + 1))?;
+                self.list(['[', ']'], value.try_iter()?, depth, |writer, item| {
+                    writer.value(item, depth + 1)
+                })?;
             }
             ValueKind::Map => {
                 let mut keys: Vec<Value> = value.try_iter()?.collect();
                 if self.sort_keys {
                     keys.sort();
                 }
-                self.list(['{', '}'], &keys, depth, |writer, key| {
+                self.list(['{', '}'], keys, depth, |writer, key| {
                     match key.as_str() {
-                        Some(name) => writer.string(name),
-                        None => writer.string(&scalar(key)?),
+                        Some(name) => writer.string(name)?,
+                        None => writer.string(&scalar(key)?)?,
                     }
                     writer.json += &writer.colon;
                     writer.value(&value.get_item(key)?, depth + 1)
@@ -78,19 +85,22 @@ impl Writer {
     fn list(
         &mut self,
         [open, close]: [char; 2],
-        items: &[Value],
+        items: impl IntoIterator<Item = Value>,
         depth: usize,
         write: impl Fn(&mut Self, &Value) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.json.push(open);
-        for (index, item) in items.iter().enumerate() {
-            if index > 0 {
+        let indent_bytes = self.indent.as_ref().map_or(0, |indent| indent.len() * depth);
+        let mut is_empty = true;
+        for item in items {
+            (self.pay)(self.comma.len() + self.colon.len() + indent_bytes)?;
+            if !std::mem::take(&mut is_empty) {
                 self.json += &self.comma;
             }
             self.new_line(depth + 1);
-            write(self, item)?;
+            write(self, &item)?;
         }
-        if !items.is_empty() {
+        if !is_empty {
             self.new_line(depth);
         }
         self.json.push(close);
@@ -104,7 +114,8 @@ impl Writer {
         }
     }
 
-    fn string(&mut self, text: &str) {
+    fn string(&mut self, text: &str) -> Result<(), Error> {
+        (self.pay)(text.len())?;
         self.json.push('"');
         for character in text.chars() {
             match character {
@@ -125,6 +136,7 @@ impl Writer {
             }
         }
         self.json.push('"');
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@ mod conversation;
 mod dialect;
 mod json;
 mod namespace;
+mod output;
 mod prepare;
 mod python;
 mod rewrite;
@@ -17,12 +18,13 @@ use std::error::Error as _;
 use std::sync::OnceLock;
 
 use llamero_gguf::Metadata;
-use minijinja::{Environment, Value};
+use minijinja::{Environment, ErrorKind, Value};
 use serde_json::{Map, Value as Json, json};
 
 use self::abilities::Abilities;
 pub use self::conversation::{Conversation, ToolChoice};
 use self::dialect::Rejection;
+use self::output::Output;
 pub use self::prepare::Prepared;
 use self::stack::Stack;
 use crate::{Error, Result, Tokenizer, keys};
@@ -111,10 +113,13 @@ impl ChatTemplate {
     fn run(&self, variables: &Map<String, Json>, text: &impl Fn(&str) -> String) -> Result<String> {
         let mut jinja = self.jinja.clone();
         jinja.set_fuel(Some(fuel(variables.get("messages").and_then(Json::as_array).map_or(0, Vec::len))));
-        let variables = convert_map(variables, text);
-        self.stack.run(|| {
-            jinja.get_template(NAME).and_then(|template| template.render(variables)).map_err(template_error)
-        })
+        let (mut output, variables) = (Output::for_variables(variables), convert_map(variables, text));
+        let outcome = self.stack.run(|| {
+            let template = jinja.get_template(NAME).map_err(template_error)?;
+            template.render_captured_to(variables, &mut output).map(drop).map_err(template_error)
+        });
+        // Where the output was cut, that is why the rendering failed.
+        output.finish().and_then(|prompt| outcome.map(|()| prompt))
     }
 }
 
@@ -161,6 +166,9 @@ fn template_error(error: minijinja::Error) -> Error {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
     match causes.find_map(|cause| cause.downcast_ref()) {
         Some(Rejection(reason)) => Error::Rejected(shield::unmark(reason).0),
+        None if error.kind() == ErrorKind::OutOfFuel => {
+            Error::Template("it takes more steps or memory than a template may; it may loop forever".into())
+        }
         None => Error::Template(error.to_string()),
     }
 }

@@ -1,11 +1,13 @@
 //! Where Python prints and trims differently from Rust.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use minijinja::value::{Object, ObjectRepr, Tuple, ValueKind, from_args};
 use minijinja::{Error, Output, State, Value, escape_formatter, filters};
 
+use super::json::BYTES_PER_FUEL;
 use super::shield::MARK;
 
 /// What lies deeper in a value is printed in Rust's way.
@@ -33,13 +35,25 @@ pub(super) fn string(state: &State, value: &Value) -> Result<Value, Error> {
 
 /// The filter `trim`.
 pub(super) fn trim(state: &State, value: &Value, characters: Option<&str>) -> Result<Value, Error> {
+    state.consume_fuel(characters.map_or(0, str::len) as u64)?;
     let text = string(state, value)?;
     Ok(text.as_str().unwrap_or_default().trim_matches(among(characters)).into())
 }
 
 /// Python's methods: the string methods that `pycompat` lacks or does differently, then the rest.
 pub(super) fn method(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value, Error> {
-    let trimmed = || from_args::<(Option<&str>,)>(args).map(|(characters,)| among(characters));
+    if let (Some(text), "split" | "rsplit" | "splitlines") = (value.as_str(), method) {
+        // minijinja takes fuel for the parts only once they exist, and each takes many times its text.
+        let cuts = match args.first().and_then(Value::as_str) {
+            Some(separator) => text.matches(separator).count(),
+            None => text.matches(among(None)).count(),
+        };
+        state.consume_fuel(cuts as u64)?;
+    }
+    let trimmed = || {
+        let (characters,): (Option<&str>,) = from_args(args)?;
+        state.consume_fuel(characters.map_or(0, str::len) as u64).map(|()| among(characters))
+    };
     match (value.as_str(), method) {
         (Some(text), "strip") => Ok(text.trim_matches(trimmed()?).into()),
         (Some(text), "lstrip") => Ok(text.trim_start_matches(trimmed()?).into()),
@@ -67,8 +81,13 @@ pub(super) fn method(state: &mut State, value: &Value, method: &str, args: &[Val
 
 /// Accepts `characters`, or else white space, which for Python includes ASCII's four separators.
 fn among(characters: Option<&str>) -> impl Fn(char) -> bool {
-    move |character| match characters {
-        Some(characters) => characters.contains(character),
+    let characters = characters.map(|characters| {
+        let mut set = BTreeSet::new();
+        set.extend(characters.chars());
+        set
+    });
+    move |character| match &characters {
+        Some(characters) => characters.contains(&character),
         None => character.is_whitespace() || matches!(character, '\x1C'..='\x1F'),
     }
 }
@@ -109,7 +128,7 @@ impl Object for Verbatim {
 fn respell(state: &State, value: &Value, depth: usize) -> Result<Option<Value>, Error> {
     let mut changed = false;
     let mut part = |part: Value| -> Result<Value, Error> {
-        state.consume_fuel(1)?;
+        state.consume_fuel((1 + part.as_str().map_or(0, str::len) / BYTES_PER_FUEL) as u64)?;
         let respelled = respell(state, &part, depth + 1)?;
         changed |= respelled.is_some();
         Ok(respelled.unwrap_or(part))

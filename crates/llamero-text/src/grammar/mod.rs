@@ -1,5 +1,6 @@
 //! Constrained generation: which tokens may come next, by `llguidance`.
 
+mod cache;
 mod gbnf;
 pub(crate) mod lark;
 mod matcher;
@@ -12,6 +13,7 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use serde_json::Value as Json;
 
+pub use self::cache::GrammarCache;
 pub use self::matcher::Matcher;
 use crate::{Error, Result, Tokenizer};
 

@@ -6,6 +6,7 @@ mod settings;
 mod tokenizer_json;
 mod word_list;
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -16,12 +17,12 @@ use serde::de::DeserializeOwned;
 use self::settings::Settings;
 use self::tokenizer_json::TokenizerJson;
 use crate::pre_tokenizers::PreTokenizer;
-use crate::tokenizer::TokenKind;
 use crate::tokenizer::sentence_piece::SPACE;
+use crate::tokenizer::{TokenKind, check_size};
 use crate::{Error, Result, keys};
 
-/// Many times the largest real vocabulary. The size is read from a file, and we allocate by it.
-const MAX_VOCAB_SIZE: usize = 1 << 22;
+/// The largest real `tokenizer.json` takes some tens of megabytes.
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 // The scores that GGUF files give to tokens which SentencePiece did not train.
 const ADDED_SCORE: f32 = -1000.0;
@@ -218,7 +219,8 @@ fn write_scheme(scheme: Scheme, tokens: &mut [Token], settings: &Settings, metad
 /// Puts the tokens in order of id and fills the gaps.
 fn pad(tokens: Vec<Token>, vocab_size: usize) -> Result<Vec<Token>> {
     let needed = tokens.iter().map(|token| u64::from(token.id) + 1).max().unwrap_or(0);
-    if vocab_size > MAX_VOCAB_SIZE || needed > vocab_size as u64 {
+    check_size(vocab_size)?;
+    if needed > vocab_size as u64 {
         let reason = format!("the tokenizer has {needed} tokens, but the model has {vocab_size}");
         return Err(Error::InvalidVocabulary(reason));
     }
@@ -250,7 +252,11 @@ fn add_token(tokens: &mut [Token], AddedToken { id, content, special }: AddedTok
 
 /// The file's bytes, or `None` if it does not exist.
 fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    match std::fs::read(path) {
+    // Asked first, because a pipe or a device may never end.
+    if fs::metadata(path).is_ok_and(|file| !file.is_file() || file.len() > MAX_FILE_BYTES) {
+        return Err(file_error(path, format_args!("is not a file of at most {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    match fs::read(path) {
         Ok(bytes) if bytes.starts_with(b"version https://git-lfs") => {
             Err(file_error(path, "is a Git LFS pointer; fetch the file itself with `git lfs pull`"))
         }

@@ -21,7 +21,7 @@ use self::character_level::CharacterLevel;
 use self::sentence_piece::SentencePiece;
 use self::special::{Fragment, SpecialTokens};
 use self::strings::StringList;
-pub(crate) use self::vocabulary::TokenKind;
+pub(crate) use self::vocabulary::{TokenKind, check_size};
 use self::vocabulary::{Vocabulary, one_per_token};
 use self::word_piece::WordPiece;
 use crate::pre_tokenizers::{CHARACTER_LEVEL_NAMES, PreTokenizer};

@@ -6,6 +6,9 @@ use super::markers::Markers;
 use super::strings::{Duplicates, StringIndex};
 use crate::{Error, Result, keys};
 
+/// Many times the largest real vocabulary.
+const MAX_TOKENS: usize = 1 << 22;
+
 /// A token's role, numbered as in GGUF and SentencePiece.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TokenKind {
@@ -40,9 +43,7 @@ pub(super) struct Vocabulary {
 
 impl Vocabulary {
     pub fn new(tokens: &[String], metadata: &Metadata) -> Result<Self> {
-        if tokens.is_empty() || u32::try_from(tokens.len()).is_err() {
-            return Err(Error::InvalidVocabulary(format!("it has {} tokens", tokens.len())));
-        }
+        check_size(tokens.len())?;
         let mut kinds: Vec<TokenKind> = match metadata.optional(keys::TOKEN_TYPES)? {
             Some(codes) => one_per_token(keys::TOKEN_TYPES, codes, tokens)?
                 .into_iter()
@@ -64,6 +65,16 @@ impl Vocabulary {
     pub fn find_plain(&self, spelling: &str) -> Option<u32> {
         self.spellings.find(spelling).filter(|&id| !self.is_control(id))
     }
+}
+
+/// Checks a count of tokens, before anything is allocated by it.
+pub(crate) fn check_size(tokens: usize) -> Result<()> {
+    if !(1..=MAX_TOKENS).contains(&tokens) {
+        return Err(Error::InvalidVocabulary(format!(
+            "it has {tokens} tokens, and may have 1 to {MAX_TOKENS}"
+        )));
+    }
+    Ok(())
 }
 
 /// Checks the length of the list stored under `key`.

@@ -95,6 +95,17 @@ fn reads_added_tokens_roles_and_templates_and_pads() {
 }
 
 #[test]
+fn a_vast_file_or_vocabulary_is_refused() {
+    let why = convert(&[model_file()], 1 << 40).unwrap_err().to_string();
+    assert!(why.contains("1099511627776 tokens, and may have 1 to 4194304"), "{why}");
+
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::File::create(folder.path().join("tokenizer.json")).unwrap().set_len((256 << 20) + 1).unwrap();
+    let why = add_tokenizer_metadata(folder.path(), 1, &mut Metadata::new()).unwrap_err().to_string();
+    assert!(why.contains("tokenizer.json: is not a file of at most 256 MiB"), "{why}");
+}
+
+#[test]
 fn a_bad_folder_is_an_error_that_names_the_cause() {
     let changed = |pointer, value| {
         let mut json = byte_level_json(&VOCABULARIES["tokenizers"][0]);

@@ -56,6 +56,48 @@ fn the_stack_holds_the_deepest_source_that_is_accepted() {
 }
 
 #[test]
+fn the_stack_holds_what_recursion_can_wrap() {
+    for (open, close) in
+        [("[", "]"), ("{0:", "}"), ("(", ",)"), ("", "[:]"), ("", "|batch(1)"), ("", "|reverse")]
+    {
+        for statements in [1, 4, 80] {
+            let wrap = format!("{{% set a = {}a{} %}}", open.repeat(50), close.repeat(50)).repeat(statements);
+            let show = "{{ (a ~ '')|length }}{{ a == a }}";
+            for source in [
+                ["{% macro m(a) %}", &wrap, "{{ m(a) }}{% endmacro %}{{ m([1]) }}"].concat(),
+                ["{% for a in [[1]] recursive %}", &wrap, "{{ loop([a]) }}{% endfor %}"].concat(),
+                ["{% macro m(a) %}", &wrap, show, "{{ m(a) }}{% endmacro %}{{ m([1]) }}"].concat(),
+            ] {
+                let why = render(&source).unwrap_err().to_string();
+                assert!(why.contains("recursion limit") || why.contains("more steps"), "{source:.99}: {why}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_macro_of_a_real_size_may_recurse_deeply() {
+    let body = "{% if a['b'] and a['c']|length %}{{ [a, a]|join(',') + '.' }}{% endif %}".repeat(50);
+    let source = ["{% macro m(a) %}", &body, "{% if a %}{{ m(a - 1) }}{% endif %}.{% endmacro %}{{ m(63) }}"];
+    assert_eq!(render(&source.concat()).unwrap(), ".".repeat(64));
+}
+
+#[test]
+fn too_much_work_is_an_error() {
+    for (source, cause) in [
+        ("{{ 'a'|map(*['map'] * 90000) }}", "too many arguments"),
+        ("{{ ([0] * 100000000)|tojson }}", "more steps"),
+        ("{{ (['\u{200b}' * 1000000] * 1000)|list }}", "more steps"),
+        ("{{ (',' * 20000000).split(',') }}", "more steps"),
+        ("{% for i in range(90000) %}{{ 'a' * 1000 }}{% endfor %}", "writes more than"),
+    ] {
+        let why = render(source).unwrap_err().to_string();
+        assert!(why.contains(cause), "{source}: {why}");
+    }
+    assert_eq!(render("{{ ('a' * 2000000).strip('b' * 2000000 + 'a') }}").unwrap(), "");
+}
+
+#[test]
 fn lazy_values_do_not_pile_up() {
     for step in ["{% set n.l = n.l[:] %}", "{% set n.l = n.l|reverse %}", "{% set n.l = n.l + [] %}"] {
         assert_eq!(render(&repeat(step)).unwrap(), "[]", "{step}");

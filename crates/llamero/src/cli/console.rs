@@ -1,22 +1,34 @@
-//! Standard output and standard error. Nothing written here can panic, or steer a terminal.
+//! Standard output and standard error. Nothing written here can panic, or steer a terminal, even through a pipe.
 
-use std::fmt::{Debug, Display};
-use std::io::{self, Write};
-
-use tracing::field::Field;
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
 
 use crate::cli::failure::{Failure, Result};
+use crate::inert::inert;
 
 /// Writes a command's result to standard output, at once.
 pub fn print(text: impl Display) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    let written = stdout.write_all(inert(&text.to_string()).as_bytes()).and_then(|()| stdout.flush());
+    // A carriage return lets later text cover earlier on a terminal, and is part of the result in a file.
+    let between = if stdout.is_terminal() { "" } else { "\r" };
+    let text = Vec::from_iter(text.to_string().split('\r').map(inert)).join(between);
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     written.map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
         _ => Failure::new(format_args!("cannot write to standard output: {error}")),
     })
+}
+
+/// [`print`] for JSON, which loses nothing: the control characters that JSON leaves bare in a string are escaped.
+pub fn print_json(json: impl Display) -> Result<()> {
+    let mut escaped = String::new();
+    for c in json.to_string().chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    print(escaped)
 }
 
 /// Writes a line to standard error. If that fails there is nowhere to say so, and the command goes on.
@@ -24,39 +36,7 @@ pub fn note(line: impl Display) {
     let _ = io::stderr().write_all(inert(&format!("{line}\n")).as_bytes());
 }
 
-/// `text` with U+FFFD for each control character but tabs and line ends. A pipe gets no more trust than a
-/// terminal, since it often leads to one.
-pub fn inert(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r'), "\u{fffd}")
-}
-
 /// Sends the library's warnings, and the commands' own, to standard error.
 pub fn show_warnings() {
-    let _ = tracing::subscriber::set_global_default(Warnings);
-}
-
-struct Warnings;
-
-impl Subscriber for Warnings {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && *metadata.level() <= Level::WARN
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        let mut line = String::from("warning:");
-        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
-            "message" => line += &format!(" {value:?}"),
-            name => line += &format!(" {name}={value:?}"),
-        });
-        note(line);
-    }
-
-    // No span is enabled.
-    fn new_span(&self, _: &Attributes<'_>) -> Id {
-        Id::from_u64(1)
-    }
-    fn record(&self, _: &Id, _: &Record<'_>) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
+    llamero::on_warning(|line| note(format_args!("warning: {line}")));
 }

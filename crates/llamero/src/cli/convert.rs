@@ -10,7 +10,13 @@ use crate::cli::{console, flags, interrupt, output};
 
 const TEMPLATE: &str = "[{wide_bar}] {bytes} of {total_bytes}, {eta} left";
 
+const CONVERT_EXAMPLES: &str = "\
+Examples:
+  llamero convert -hf HuggingFaceTB/SmolLM2-135M-Instruct -o smol.gguf
+  llamero convert model-folder -o model.gguf --type q8_0";
+
 #[derive(clap::Args)]
+#[command(after_help = CONVERT_EXAMPLES)]
 pub struct ConvertArgs {
     /// The GGUF file to write
     #[arg(short, long, alias = "outfile", value_name = "PATH")]
@@ -24,7 +30,13 @@ pub struct ConvertArgs {
     source: flags::Operand,
 }
 
+const QUANTIZE_EXAMPLES: &str = "\
+Examples:
+  llamero quantize model.gguf model-q4_k_m.gguf q4_k_m
+  llamero quantize --imatrix imatrix.gguf model.gguf model-iq4_xs.gguf iq4_xs";
+
 #[derive(clap::Args)]
+#[command(after_help = QUANTIZE_EXAMPLES)]
 pub struct QuantizeArgs {
     /// A GGUF file or a Hugging Face folder
     #[arg(value_name = "IN")]
@@ -35,6 +47,8 @@ pub struct QuantizeArgs {
     /// The type of the matrices, such as q8_0, q4_k_m or iq4_xs
     #[arg(value_name = "TYPE")]
     quantization: Quantization,
+    #[arg(value_name = "THREADS", hide = true)]
+    thread_count: Option<usize>,
     #[command(flatten)]
     rounding: Rounding,
 }
@@ -56,6 +70,9 @@ pub fn convert(args: &ConvertArgs) -> Result<()> {
 }
 
 pub fn quantize(args: &QuantizeArgs) -> Result<()> {
+    if args.thread_count.is_some() {
+        tracing::warn!("llama-quantize's number of threads is ignored: all cores are used");
+    }
     output::check_writable(&args.output)?;
     write(&args.input, &args.output, Some(args.quantization), &args.rounding)
 }

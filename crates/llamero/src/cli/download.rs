@@ -11,8 +11,7 @@ use crate::cli::failure::Result;
 const TEMPLATE: &str = "[{wide_bar}] {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left";
 
 /// Returns the model's local path. Each file gets a line on standard error, and a bar if that is a terminal.
-pub fn fetch(name: &str, file: Option<&str>) -> Result<PathBuf> {
-    let model = file.into_iter().fold(HubModel::new(name), HubModel::file);
+pub fn fetch(model: &HubModel) -> Result<PathBuf> {
     let mut current: Option<(String, ProgressBar)> = None;
     Ok(model.fetch(|progress| match progress {
         Progress::Waiting { file, .. } => {

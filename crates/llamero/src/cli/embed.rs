@@ -1,6 +1,7 @@
 //! `llamero embed`: an embedding for each line of a text.
 
-use llamero::{EncodeOptions, Pooling, Session, Tokenizer, normalized};
+use llamero::{EncodeOptions, Pooling, Session, Tokenizer};
+use llamero_engine::normalized;
 
 use crate::cli::failure::{Failure, Result};
 use crate::cli::{console, flags, input};
@@ -10,11 +11,16 @@ const SEQUENCES: usize = 32;
 /// Texts are computed this many at a time, and then printed.
 const TEXTS_PER_PRINT: usize = 8 * SEQUENCES;
 
+const EXAMPLES: &str = r#"Examples:
+  llamero embed -m model.gguf -p "A first text\nA second text"
+  llamero embed -m model.gguf -f texts.txt --pooling last --embd-output-format json"#;
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// How a text's tokens become one embedding [default: the model's own]
     #[arg(long, value_name = "KIND")]
-    pooling: Option<PoolingName>,
+    pooling: Option<flags::PoolingName>,
     /// -1 leaves embeddings as they are, 0 scales the largest value to 32760, and P > 0 makes the P-norm 1
     #[arg(long, value_name = "P", default_value_t = 2, value_parser = clap::value_parser!(i32).range(-1..))]
     embd_normalize: i32,
@@ -32,25 +38,6 @@ pub struct Args {
     engine: flags::Engine,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum PoolingName {
-    None,
-    Mean,
-    Cls,
-    Last,
-}
-
-impl From<PoolingName> for Pooling {
-    fn from(name: PoolingName) -> Self {
-        match name {
-            PoolingName::None => Self::None,
-            PoolingName::Mean => Self::Mean,
-            PoolingName::Cls => Self::First,
-            PoolingName::Last => Self::Last,
-        }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     /// A line of numbers for each embedding
@@ -63,7 +50,7 @@ enum Format {
 
 pub fn execute(args: &Args) -> Result<()> {
     let (text, path) = (args.input.text()?, args.source.locate()?);
-    let texts = args.encode(&Tokenizer::open(&path)?, &input::without_final_newline(text))?;
+    let texts = args.encode(&Tokenizer::open(&path)?, &input::tidy(&text))?;
 
     // Unless it is set, the context is no larger than the texts can use.
     let mut lengths = Vec::from_iter(texts.iter().map(Vec::len));
@@ -118,7 +105,7 @@ impl Args {
         }
         let texts = match &self.embd_separator {
             Some(separator) => Vec::from_iter(text.split(&self.input.unescaped(separator))),
-            None => text.split('\n').map(|line| line.strip_suffix('\r').unwrap_or(line)).collect(),
+            None => text.split('\n').collect(),
         };
         let options = EncodeOptions::new().parse_special(true);
         let encode = |(text, number)| match tokenizer.encode_with(text, &options) {

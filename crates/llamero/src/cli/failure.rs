@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
-use crate::cli::{console, interrupt};
+use crate::cli::console;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -15,6 +15,8 @@ pub enum Failure {
     Interrupted,
     /// The system asked the process to end.
     Terminated,
+    /// Its terminal was closed.
+    HungUp,
     /// Whoever read standard output has all that they want.
     ClosedPipe,
 }
@@ -28,16 +30,22 @@ impl Failure {
         Self::Error(format!("{}: {cause}", path.display()))
     }
 
-    pub fn report(self) -> u8 {
+    /// For a signal, it is what shells report of a process that the signal ended.
+    pub fn status(&self) -> u8 {
         match self {
-            Self::Error(message) => {
-                console::note(format_args!("error: {message}"));
-                1
-            }
-            Self::Interrupted => interrupt::EXIT_STATUS,
-            Self::Terminated => interrupt::TERMINATED_STATUS,
             Self::ClosedPipe => 0,
+            Self::Error(_) => 1,
+            Self::HungUp => 129,
+            Self::Interrupted => 130,
+            Self::Terminated => 143,
         }
+    }
+
+    pub fn report(self) -> u8 {
+        if let Self::Error(message) = &self {
+            console::note(format_args!("error: {message}"));
+        }
+        self.status()
     }
 }
 

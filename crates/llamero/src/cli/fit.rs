@@ -4,9 +4,15 @@ use llamero::{DeviceUse, Placement};
 use serde_json::{Value, json};
 
 use crate::cli::failure::Result;
-use crate::cli::{console, flags};
+use crate::cli::{console, flags, units};
+
+const EXAMPLES: &str = "\
+Examples:
+  llamero fit -m model.gguf
+  llamero fit -m model.gguf -c 8192 --vram-limit 3.5G --json";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Print the plan as JSON
     #[arg(long)]
@@ -19,7 +25,11 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> Result<()> {
     let placement = Placement::plan(args.source.locate()?, &args.engine.model_options())?;
-    console::print(if args.json { format!("{:#}\n", object(&placement)) } else { text(&placement) })
+    if args.json {
+        console::print_json(format_args!("{:#}\n", object(&placement)))
+    } else {
+        console::print(text(&placement))
+    }
 }
 
 fn object(placement: &Placement) -> Value {
@@ -53,7 +63,7 @@ fn text(placement: &Placement) -> String {
     let row = |name: &str, cells: [String; 7]| {
         format!("{name:10}{}\n", cells.map(|cell| format!("{cell:>11}")).concat())
     };
-    let mebibytes = |bytes: u64| format!("{:.1}", bytes as f64 / f64::from(1 << 20));
+    let mebibytes = |bytes| format!("{:.1}", units::mebibytes(bytes));
 
     let experts =
         if *cpu_moe > 0 { format!(", experts of the first {cpu_moe} on CPU") } else { String::new() };

@@ -47,10 +47,10 @@ impl Prompt {
         }
     }
 
-    /// The text, less the line end that closes a file or a pipe.
-    pub fn trimmed_text(&self) -> Result<String> {
+    /// The text, which is [tidied](tidy) if it is that of a file or a pipe.
+    pub fn tidied_text(&self) -> Result<String> {
         let text = self.text()?;
-        Ok(if self.prompt.is_some() { text } else { without_final_newline(text) })
+        Ok(if self.prompt.is_some() { text } else { tidy(&text) })
     }
 
     /// The text that a flag's value stands for.
@@ -63,9 +63,15 @@ pub fn read_file(path: &Path) -> Result<String> {
     File::open(path).and_then(read).map_err(|cause| Failure::at(path, cause))
 }
 
-pub fn without_final_newline(mut text: String) -> String {
-    text.truncate(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).len());
-    text
+/// The text of a flag, or else of the file that its companion names.
+pub fn text_or_file(text: Option<&str>, path: Option<&Path>) -> Result<Option<String>> {
+    let read = |path| Ok(read_file(path)?.replace("\r\n", "\n"));
+    path.map(read).or(text.map(|text| Ok(text.to_owned()))).transpose()
+}
+
+/// `text` without what depends on how it was saved: CR before LF, and one final line end.
+pub fn tidy(text: &str) -> String {
+    text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).replace("\r\n", "\n")
 }
 
 fn read(source: impl Read) -> io::Result<String> {
@@ -73,7 +79,7 @@ fn read(source: impl Read) -> io::Result<String> {
     if source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
         return Err(io::Error::other(format!("the text is longer than {} MiB", MAX_BYTES >> 20)));
     }
-    llamero::decode_text(&bytes).map_err(io::Error::other)
+    llamero_text::decode_text(&bytes).map_err(io::Error::other)
 }
 
 pub fn unescape(text: &str) -> String {
@@ -108,8 +114,8 @@ mod tests {
 
     #[test]
     fn one_line_end_is_dropped() {
-        for (text, expected) in [("a\r\n", "a"), ("a\n\n", "a\n"), ("a ", "a "), ("", "")] {
-            assert_eq!(without_final_newline(text.to_owned()), expected);
+        for (text, expected) in [("a\r\nb\rc\r\n", "a\nb\rc"), ("a\n\n", "a\n"), ("a ", "a "), ("", "")] {
+            assert_eq!(tidy(text), expected);
         }
     }
 }

@@ -4,16 +4,23 @@ use std::cmp::Reverse;
 
 use indicatif::HumanBytes;
 use llamero::{Contents, DType, MetadataEntry, MetadataValue, TensorEntry};
+use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use crate::cli::failure::Result;
+use crate::cli::failure::{Failure, Result};
 use crate::cli::{console, flags};
 
 /// How much of a value a table shows.
 const SHOWN_CHARS: usize = 60;
 const SHOWN_ITEMS: usize = 6;
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero inspect model.gguf
+  llamero inspect -hf HuggingFaceTB/SmolLM2-135M-Instruct --json";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Print one JSON object, with every value in full
     #[arg(long)]
@@ -24,11 +31,15 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> Result<()> {
     let contents = Contents::open(args.source.locate()?)?;
-    console::print(if args.json { as_json(&contents) } else { as_tables(&contents) })
+    if args.json {
+        console::print_json(as_json(&contents)? + "\n")
+    } else {
+        console::print(as_tables(&contents))
+    }
 }
 
 /// The sums over some tensors.
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 struct Totals {
     tensors: usize,
     parameters: u64,
@@ -43,7 +54,7 @@ impl Totals {
         Self {
             tensors: tensors.clone().count(),
             parameters: tensors.clone().map(values).sum(),
-            bytes: tensors.map(|tensor| tensor.bytes).sum(),
+            bytes: tensors.map(|tensor| tensor.size_bytes).sum(),
         }
     }
 
@@ -62,44 +73,55 @@ impl Totals {
     }
 }
 
-fn as_json(Contents { metadata, tensors, .. }: &Contents) -> String {
-    let pair = |entry: &MetadataEntry| {
-        (entry.key.clone(), json!({"type": entry.stored_type, "value": json_value(&entry.value)}))
-    };
-    let tensor = |TensorEntry { name, dtype, shape, bytes, .. }: &TensorEntry| json!({"name": name, "type": dtype.name(), "shape": shape, "bytes": bytes});
-    let types = Totals::by_type(tensors).into_iter().map(|(dtype, totals)| (dtype.name(), json!(totals)));
-    let text = json!({
-        "metadata": Json::from_iter(metadata.iter().map(pair)),
-        "tensors": Json::from_iter(tensors.iter().map(tensor)),
-        "types": Json::from_iter(types),
-        "total": Totals::of(tensors.iter()),
-    });
-    // JSON leaves some control characters bare, and the console would replace them.
-    let mut escaped = String::new();
-    for c in text.to_string().chars() {
-        if c.is_control() {
-            escaped += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
+fn as_json(Contents { metadata, tensors, .. }: &Contents) -> Result<String> {
+    #[derive(Serialize)]
+    struct Whole<'a> {
+        #[serde(serialize_with = "by_key")]
+        metadata: &'a [MetadataEntry],
+        tensors: Json,
+        types: Json,
+        total: Totals,
     }
-    escaped + "\n"
+    let tensor = |tensor: &TensorEntry| json!({"name": tensor.name, "type": tensor.dtype.name(), "shape": tensor.shape, "bytes": tensor.size_bytes});
+    let types = Totals::by_type(tensors).into_iter().map(|(dtype, totals)| (dtype.name(), json!(totals)));
+    let (types, total) = (types.collect(), Totals::of(tensors.iter()));
+    let whole = Whole { metadata, tensors: tensors.iter().map(tensor).collect(), types, total };
+    serde_json::to_string(&whole).map_err(Failure::new)
 }
 
-fn json_value(value: &MetadataValue) -> Json {
-    match value {
-        MetadataValue::Bool(flag) => json!(flag),
-        MetadataValue::Integer(n) => serde_json::Number::from_i128(*n).into(),
-        MetadataValue::Float(x) => json!(x),
-        MetadataValue::Text(text) => json!(text),
-        MetadataValue::List(items) => items.iter().map(json_value).collect(),
+fn by_key<S: Serializer>(metadata: &[MetadataEntry], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Typed<'a> {
+        r#type: &'a str,
+        value: Streamed<'a>,
+    }
+    serializer.collect_map(
+        metadata
+            .iter()
+            .map(|entry| (&entry.key, Typed { r#type: &entry.stored_type, value: Streamed(&entry.value) })),
+    )
+}
+
+/// Writes a value as it goes, since a tree of JSON would be many times the size of a long list.
+struct Streamed<'a>(&'a MetadataValue);
+
+impl Serialize for Streamed<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            MetadataValue::Bool(flag) => flag.serialize(serializer),
+            MetadataValue::Integer(number) => number.serialize(serializer),
+            MetadataValue::Float(number) => number.serialize(serializer),
+            MetadataValue::Text(text) => text.serialize(serializer),
+            MetadataValue::Bytes(bytes) => serializer.collect_seq(bytes),
+            MetadataValue::List(items) => serializer.collect_seq(items.iter().map(Streamed)),
+        }
     }
 }
 
 fn as_tables(Contents { metadata, tensors, .. }: &Contents) -> String {
     let pair = |entry: &MetadataEntry| [one_line(&entry.key), entry.stored_type.clone(), brief(&entry.value)];
-    let tensor = |TensorEntry { name, dtype, shape, bytes, .. }: &TensorEntry| {
-        [one_line(name), dtype.to_string(), format!("{shape:?}"), HumanBytes(*bytes).to_string()]
+    let tensor = |TensorEntry { name, dtype, shape, size_bytes, .. }: &TensorEntry| {
+        [one_line(name), dtype.to_string(), format!("{shape:?}"), HumanBytes(*size_bytes).to_string()]
     };
     let types = Totals::by_type(tensors).into_iter().map(|(dtype, totals)| totals.row(dtype.name()));
     [
@@ -127,6 +149,7 @@ fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; 
 fn brief(value: &MetadataValue) -> String {
     let item = |item: &MetadataValue| match item {
         MetadataValue::List(inner) => format!("({} items)", inner.len()),
+        MetadataValue::Bytes(inner) => format!("({} items)", inner.len()),
         _ => brief(item),
     };
     match value {
@@ -134,14 +157,18 @@ fn brief(value: &MetadataValue) -> String {
         // Nearly all are stored as f32, whose noise in the later digits says nothing.
         MetadataValue::Float(x) if f64::from(*x as f32) == *x => format!("{:?}", *x as f32),
         MetadataValue::Float(x) => format!("{x:?}"),
-        MetadataValue::List(items) => {
-            let shown = Vec::from_iter(items.iter().take(SHOWN_ITEMS).map(item)).join(", ");
-            match items.len() {
-                ..=SHOWN_ITEMS => format!("[{shown}]"),
-                count => format!("[{shown}, ...] ({count} items)"),
-            }
-        }
-        _ => json_value(value).to_string(),
+        MetadataValue::Bool(flag) => flag.to_string(),
+        MetadataValue::Integer(number) => number.to_string(),
+        MetadataValue::Bytes(bytes) => first_items(bytes, u8::to_string),
+        MetadataValue::List(items) => first_items(items, item),
+    }
+}
+
+fn first_items<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
+    let shown = Vec::from_iter(items.iter().take(SHOWN_ITEMS).map(show)).join(", ");
+    match items.len() {
+        ..=SHOWN_ITEMS => format!("[{shown}]"),
+        count => format!("[{shown}, ...] ({count} items)"),
     }
 }
 

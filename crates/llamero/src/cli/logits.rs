@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use llamero::{Chunk, Logits, Session};
 
@@ -10,9 +9,14 @@ use crate::cli::failure::{Failure, Result};
 use crate::cli::flags::{self, Located};
 use crate::cli::{input, interrupt, output};
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero logits -m model.gguf --ids ids.txt -o logits.npy";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A file of token ids, separated by white space
+    /// A file of token ids, separated by white space or commas, such as tokenize --ids prints
     #[arg(long, value_name = "PATH")]
     ids: PathBuf,
     /// The .npy file to write: f32, with a row for each token
@@ -40,7 +44,7 @@ pub fn execute(args: &Args) -> Result<()> {
     let mut session = Session::with_options(&model, &options)?;
     let sequence = session.add_sequence()?;
 
-    let interrupted = interrupt::defer();
+    let signals = interrupt::hold();
     let unwritable = |cause| Failure::at(&args.output, cause);
     let mut draft = output::create_beside(&args.output).map_err(unwritable)?;
     let file = draft.as_file_mut();
@@ -53,9 +57,7 @@ pub fn execute(args: &Args) -> Result<()> {
             }
         })?;
         written.map_err(unwritable)?;
-        if interrupted.load(Ordering::Relaxed) {
-            return Err(Failure::Interrupted);
-        }
+        signals.check()?;
     }
     file.sync_all().map_err(unwritable)?;
     draft.persist(&args.output).map(drop).map_err(|refusal| unwritable(refusal.error))
@@ -76,7 +78,10 @@ fn read_ids(path: &Path) -> Result<Vec<u32>> {
     let parse = |word: &str| {
         word.parse().map_err(|_| Failure::at(path, format_args!("'{word:.40}' is not a token id")))
     };
-    let ids = input::read_file(path)?.split_whitespace().map(parse).collect::<Result<Vec<_>>>()?;
+    let text = input::read_file(path)?;
+    let list = text.trim().strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(&text);
+    let words = list.split(|c: char| c.is_whitespace() || c == ',').filter(|word| !word.is_empty());
+    let ids = words.map(parse).collect::<Result<Vec<_>>>()?;
     if ids.is_empty() { Err(Failure::at(path, "the file holds no token ids")) } else { Ok(ids) }
 }
 

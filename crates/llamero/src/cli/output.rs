@@ -27,6 +27,7 @@ pub fn check_writable(path: &Path) -> Result<()> {
 pub fn write(path: &Path, text: &str) -> Result<()> {
     let written = create_beside(path).and_then(|mut draft| {
         draft.write_all(text.as_bytes())?;
+        draft.as_file().sync_all()?;
         Ok(draft.persist(path)?)
     });
     written.map(drop).map_err(|cause| Failure::at(path, cause))

@@ -14,7 +14,13 @@ const DEFAULT_CONTEXT: usize = 512;
 /// The shortest chunk that has a token to score.
 const MIN_CONTEXT: usize = 3;
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero perplexity -m model.gguf -f wiki.test.raw
+  llamero perplexity -m model.gguf -f wiki.test.raw -c 2048 --chunks 20";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(mut_arg("ctx_size", |arg| arg.help("Tokens in a chunk; 0 is 512")))]
 pub struct Args {
     /// The text, in UTF-8 or UTF-16
@@ -38,7 +44,7 @@ pub fn execute(args: &Args) -> Result<()> {
     if context < MIN_CONTEXT {
         return Err(Failure::new(format_args!("-c must be at least {MIN_CONTEXT}")));
     }
-    let text = input::without_final_newline(input::read_file(&args.file)?);
+    let text = input::tidy(&input::read_file(&args.file)?);
     let options = args.engine.session_options().context(context);
     let model = args.engine.load_for(&args.source.locate()?, options.clone())?;
     let mut tokens = model.tokenizer().encode(&text);

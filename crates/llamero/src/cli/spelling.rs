@@ -3,134 +3,111 @@
 //! There, a flag of several letters may have one dash, and whatever follows a flag that takes a value is that
 //! value. Clap alone would read `-ngl` as `-n gl`, and `-p -x` as two flags.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
-use llamero::GpuLayers;
 
 /// Each single-dash flag of several letters, and the long flag that it stands for.
 const SPELLINGS: &[(&str, &str)] = &[
-    ("-cb", "cont-batching"),
     ("-cmoe", "cpu-moe"),
     ("-cnv", "conversation"),
-    ("-cpent", "checkpoint-every-n-tokens"),
     ("-cram", "cache-ram"),
     ("-ctk", "cache-type-k"),
     ("-ctv", "cache-type-v"),
     ("-ctxcp", "ctx-checkpoints"),
     ("-dev", "device"),
-    ("-dio", "direct-io"),
-    ("-dt", "defrag-thold"),
-    ("-fa", "flash-attn"),
-    ("-fit", "fit"),
-    ("-fitc", "fit-ctx"),
-    ("-fitt", "fit-target"),
     ("-hf", "hf-repo"),
     ("-hfd", "hf-repo-draft"),
     ("-hff", "hf-file"),
     ("-hfr", "hf-repo"),
     ("-hfrd", "hf-repo-draft"),
     ("-jf", "json-schema-file"),
-    ("-kvu", "kv-unified"),
-    ("-lv", "verbosity"),
+    ("-kvo", "kv-offload"),
     ("-md", "model-draft"),
     ("-mmp", "mmap"),
     ("-ncmoe", "n-cpu-moe"),
     ("-ngl", "n-gpu-layers"),
+    ("-ngld", "n-gpu-layers-draft"),
     ("-nkvo", "no-kv-offload"),
     ("-no-cnv", "no-conversation"),
-    ("-no-kvu", "no-kv-unified"),
-    ("-nocb", "no-cont-batching"),
     ("-np", "parallel"),
     ("-ot", "override-tensor"),
     ("-rea", "reasoning"),
-    ("-sps", "slot-prompt-similarity"),
     ("-sys", "system-prompt"),
     ("-sysf", "system-prompt-file"),
-    ("-tb", "threads-batch"),
     ("-to", "timeout"),
     ("-ts", "tensor-split"),
     ("-ub", "ubatch-size"),
 ];
 
-/// Adds the single-dash spellings to the help of `command` and its subcommands.
+/// The single-dash spellings of `arg` that have several letters.
+pub fn of(arg: &Arg) -> Vec<&'static str> {
+    SPELLINGS.iter().filter(|(_, long)| arg.get_long() == Some(long)).map(|(short, _)| *short).collect()
+}
+
+/// Adds those to the help of `command` and its subcommands.
 pub fn document(command: Command) -> Command {
-    command.mut_subcommands(document).mut_args(|arg| {
-        let spelled = SPELLINGS.iter().find(|(_, long)| arg.get_long() == Some(long));
-        match (spelled, arg.get_help()) {
-            (Some((short, _)), Some(help)) => {
-                let help = format!("({short}) {help}");
-                arg.help(help)
-            }
-            _ => arg,
+    command.mut_subcommands(document).mut_args(|arg| match (of(&arg).first(), arg.get_help()) {
+        (Some(short), Some(help)) => {
+            let help = format!("({short}) {help}");
+            arg.help(help)
         }
+        _ => arg,
     })
 }
 
-/// Rewrites each flag that `root` knows as `--long` or `--long=value`. The first argument is the program's name.
+/// Rewrites each flag that `root`, a command that has been built, knows as `--long` or `--long=value`. Any other word
+/// of one dash and several letters is an error. The first argument is the program's name, and `--` ends the flags.
 pub fn normalize(
-    root: &mut Command,
+    root: &Command,
     arguments: impl IntoIterator<Item = OsString>,
 ) -> Result<Vec<OsString>, clap::Error> {
-    root.build();
-    let mut command = &*root;
-    let mut arguments = arguments.into_iter().peekable();
+    let (mut command, mut arguments) = (root, arguments.into_iter());
     let mut normalized = Vec::from_iter(arguments.next());
     while let Some(argument) = arguments.next() {
-        let word = argument.to_str().unwrap_or_default();
-        let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+        let (flag, attached) = split(&argument);
         if let Some((arg, long)) = find(command, flag).and_then(|arg| Some((arg, arg.get_long()?))) {
-            let mut rewritten = OsString::from(format!("--{long}"));
-            let is_optional = arg.get_num_args().is_some_and(|count| count.min_values() == 0);
-            let is_value = |next: &OsString| !is_optional || !next.as_encoded_bytes().starts_with(b"-");
-            let following = || arg.get_action().takes_values().then(|| arguments.next_if(is_value)).flatten();
-            if let Some(value) = attached.map(OsString::from).or_else(following) {
-                rewritten.push("=");
-                rewritten.push(value);
-            }
-            normalized.push(rewritten);
-        } else if flag == "-ngld" && find(command, "-ngl").is_some() {
-            let is_count =
-                |next: &OsString| next.to_str().is_some_and(|next| next.parse::<GpuLayers>().is_ok());
-            let count = attached.map(OsString::from).or_else(|| arguments.next_if(is_count));
-            normalized.extend(draft_layers(count, command));
-        } else if flag.len() > 2 && flag.starts_with('-') && !flag.starts_with("--") {
-            let problem = format!("unexpected argument '{}' found", flag.escape_debug());
+            let following = || arg.get_action().takes_values().then(|| arguments.next()).flatten();
+            normalized.push(joined(long, attached.map(OsString::from).or_else(following).as_deref()));
+        } else if matches!(argument.as_encoded_bytes(), [b'-', second, _, ..] if *second != b'-') {
+            let shown = argument.to_string_lossy();
+            let problem = format!("unexpected argument '{}' found", shown.escape_debug());
             return Err(command.clone().error(ErrorKind::UnknownArgument, problem));
+        } else if argument == "--" {
+            normalized.extend([argument].into_iter().chain(&mut arguments));
         } else {
-            command = command.find_subcommand(word).unwrap_or(command);
+            command = command.find_subcommand(&argument).unwrap_or(command);
             normalized.push(argument);
         }
     }
     Ok(normalized)
 }
 
-/// What `-ngld` stands for. With a number it is llama.cpp's flag for a draft model; scripts use it bare, for the CPU.
-fn draft_layers(count: Option<OsString>, command: &Command) -> Option<OsString> {
-    const LONG: &str = "--n-gpu-layers-draft";
-    match count {
-        Some(count) if find(command, LONG).is_some() => Some(format!("{LONG}={}", count.display()).into()),
-        Some(_) => {
-            tracing::warn!("-ngld is ignored, because this command has no draft model");
-            None
-        }
-        None => {
-            tracing::warn!("-ngld without a number is taken to mean -ngl 0");
-            Some("--n-gpu-layers=0".into())
-        }
-    }
+/// What comes before and after the first `=`. An argument that is not Unicode gives no flag.
+pub fn split(argument: &OsStr) -> (&str, Option<&str>) {
+    let word = argument.to_str().unwrap_or_default();
+    word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)))
 }
 
-fn find<'a>(command: &'a Command, flag: &str) -> Option<&'a Arg> {
+pub fn joined(long: &str, value: Option<&OsStr>) -> OsString {
+    let value = value.into_iter().flat_map(|value| ["=".as_ref(), value]);
+    ["--", long].map(OsStr::new).into_iter().chain(value).collect()
+}
+
+pub fn find<'a>(command: &'a Command, flag: &str) -> Option<&'a Arg> {
+    command.get_arguments().find(|arg| names(arg, flag))
+}
+
+/// Whether `flag` is a spelling of `arg`.
+pub fn names(arg: &Arg, flag: &str) -> bool {
     let spelled = SPELLINGS.iter().find(|(short, _)| *short == flag).map(|(_, long)| *long);
-    let long = spelled.or(flag.strip_prefix("--")).map(|long| long.replace('_', "-"));
-    command.get_arguments().find(|arg| match &long {
+    match spelled.or(flag.strip_prefix("--")).map(|long| long.replace('_', "-")) {
         Some(long) => {
             arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default()).any(|n| n == long)
         }
         None => arg.get_short().is_some_and(|short| flag == format!("-{short}")),
-    })
+    }
 }
 
 #[cfg(test)]
@@ -140,7 +117,9 @@ mod tests {
     use super::*;
 
     fn normalized(line: &str) -> Result<String, clap::Error> {
-        let words = normalize(&mut crate::cli::Command::command(), line.split(' ').map(OsString::from))?;
+        let mut root = crate::cli::Command::command();
+        root.build();
+        let words = normalize(&root, line.split(' ').map(OsString::from))?;
         Ok(words.join(" ".as_ref()).into_string().unwrap())
     }
 
@@ -152,13 +131,8 @@ mod tests {
             ("x run --top_k 3 -hf=a/b --prompt=a=b", "x run --top-k=3 --hf-repo=a/b --prompt=a=b"),
             ("x run -p bench -r x", "x run --prompt=bench --reverse-prompt=x"),
             ("x bench -p 1,2 -r 3 -np 4", "x bench --n-prompt=1,2 --repetitions=3 --parallel=4"),
-            ("x run -ngld -n 1 -ngld", "x run --n-gpu-layers=0 --n-predict=1 --n-gpu-layers=0"),
             ("x run -ngld -1 -p -ngld", "x run --n-gpu-layers-draft=-1 --prompt=-ngld"),
-            ("x logits -ngld 9 -ngld=all", "x logits"),
-            (
-                "x serve -fa -np 2 -fa on -fa",
-                "x serve --flash-attn --parallel=2 --flash-attn=on --flash-attn",
-            ),
+            ("x inspect -m a -- -m -ngl", "x inspect --model=a -- -m -ngl"),
             ("x run --unknown -p", "x run --unknown --prompt"),
         ] {
             assert_eq!(normalized(given).unwrap(), expected);

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use llamero::{ReplyStats, Session};
 
+use crate::cli::units::mebibytes;
+
 /// The settings that were chosen, in one line.
 pub fn describe(session: &Session) -> String {
     let (model, context) = (session.model(), session.context());
@@ -33,7 +35,7 @@ pub fn report(load: Duration, stats: &ReplyStats, total: Duration) -> String {
         lines.push(format!("{:>16} =  {accepted_tokens:9} of {guessed_tokens} guesses", "accepted"));
     }
     if let Some(bytes) = llamero::system::peak_memory() {
-        lines.push(format!("{:>16} =  {:9.2} MiB", "peak memory", bytes as f64 / f64::from(1 << 20)));
+        lines.push(format!("{:>16} =  {:9.2} MiB", "peak memory", mebibytes(bytes)));
     }
     lines.join("\n")
 }

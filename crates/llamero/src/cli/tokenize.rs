@@ -5,7 +5,12 @@ use llamero::{EncodeOptions, Tokenizer};
 use crate::cli::failure::Result;
 use crate::cli::{console, flags, input};
 
+const EXAMPLES: &str = r#"Examples:
+  llamero tokenize -m model.gguf -p "Hello, world"
+  llamero tokenize -m model.gguf -f text.txt --ids"#;
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Print only the ids, as a JSON list
     #[arg(long)]

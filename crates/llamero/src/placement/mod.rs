@@ -81,7 +81,7 @@ impl Placement {
 
     /// Stores `gpu_layers`, with the experts of the first `cpu_moe` blocks on the CPU, as the fastest for this model
     /// on the GPUs that `options` select. From then on [`GpuLayers::Auto`] takes that whenever it fits.
-    pub fn remember(
+    pub(crate) fn remember(
         path: impl AsRef<Path>,
         options: &ModelOptions,
         gpu_layers: usize,
@@ -112,7 +112,7 @@ impl Placement {
 /// measure by taking differences.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Statistics {
+pub struct DeviceStats {
     /// The device's name.
     pub device: String,
     /// The ops of the model that this session has run on it. The CPU counts nothing else.

@@ -238,7 +238,11 @@ impl<'a> Planning<'a> {
 
 /// Where the best number of layers is kept, for this model on these GPUs under these settings.
 pub(super) fn saved_layers(fingerprint: u64, gpus: &[FoundGpu], settings: &Settings) -> Option<Entry> {
-    let key = json!({
+    Some(Entry::new(&platform::cache_dir()?, "layers", layers_key(fingerprint, gpus, settings)))
+}
+
+fn layers_key(fingerprint: u64, gpus: &[FoundGpu], settings: &Settings) -> Value {
+    json!({
         "model": format!("{fingerprint:016x}"),
         "devices": Vec::from_iter(select::distinct(gpus).map(FoundGpu::uuid)),
         "cpu_moe": settings.cpu_moe,
@@ -246,8 +250,7 @@ pub(super) fn saved_layers(fingerprint: u64, gpus: &[FoundGpu], settings: &Setti
         "overrides": settings.overrides,
         "state_on_host": settings.state_on_host,
         "vram_limit": settings.vram_limit,
-    });
-    Some(Entry::new(&platform::cache_dir()?, "layers", key))
+    })
 }
 
 fn saved_offload(value: &Value) -> Option<Offload> {
@@ -299,4 +302,29 @@ fn overrides(
         }
     }
     Ok(sites)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Python's `xxhash` gave the name.
+    #[test]
+    fn layers_that_the_first_release_saved_are_found() {
+        let text = r#"{"version": 1, "value": {"layers": 7, "cpu_moe": 2}, "key": {
+            "model": "0000000000000abc", "devices": [], "cpu_moe": null, "split": [3.0, 1.0],
+            "overrides": [["exps", "CPU"]], "state_on_host": false, "vram_limit": 1024}}"#;
+        let cache = tempfile::tempdir().unwrap();
+        std::fs::create_dir(cache.path().join("placement")).unwrap();
+        std::fs::write(cache.path().join("placement/layers-919528c0a95ef071.json"), text).unwrap();
+        let settings = Settings {
+            split: Some(vec![3.0, 1.0]),
+            overrides: vec![("exps".to_owned(), "CPU".to_owned())],
+            vram_limit: Some(1024),
+            ..Settings::default()
+        };
+        let entry = Entry::new(cache.path(), "layers", layers_key(0xabc, &[], &settings));
+        let saved = saved_offload(&entry.read().unwrap()).unwrap();
+        assert_eq!((saved.layers, saved.host_experts), (7, 2));
+    }
 }

@@ -32,11 +32,8 @@ fn main_type(checkpoint: &Checkpoint) -> DType {
     for info in checkpoint.tensors() {
         *sizes.entry(info.dtype).or_insert(0u64) += info.byte_len() as u64;
     }
-    let encodes = |dtype: &DType| {
-        dtype.encode(&vec![0.0; dtype.block_len()], &mut vec![0; dtype.block_bytes()]).is_ok()
-    };
     let most = sizes.into_iter().max_by_key(|&(dtype, bytes)| (bytes, dtype.ggml_id()));
-    most.map(|(dtype, _)| dtype).filter(encodes).unwrap_or(DType::Q4_0)
+    most.map(|(dtype, _)| dtype).filter(|dtype| dtype.can_encode()).unwrap_or(DType::Q4_0)
 }
 
 /// The speeds of the device that `identity` names, which has `room` bytes to spare. It is opened only to measure.

@@ -12,11 +12,16 @@ use linux as os;
 #[cfg(not(target_os = "linux"))]
 use other as os;
 
-/// The number of physical cores that this process may use, within its affinity mask and cgroup quota.
+/// The number of physical cores that this process may use. On Linux its affinity mask and cgroup quota apply, and on
+/// Apple silicon only performance cores count.
 pub fn default_threads() -> usize {
     // The standard library counts logical processors, and applies the quota.
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-    os::physical_cores().unwrap_or(allowed).clamp(1, allowed)
+    threads_for(os::physical_cores(), allowed)
+}
+
+fn threads_for(cores: Option<usize>, allowed: usize) -> usize {
+    cores.unwrap_or(allowed).clamp(1, allowed)
 }
 
 /// The bytes that this process can still take without swapping or meeting a limit.
@@ -78,6 +83,14 @@ mod tests {
         drop(touched);
         // The upper bound catches kilobytes taken for bytes.
         assert!((SIZE as u64..512 * SIZE as u64).contains(&peak), "{peak}");
+    }
+
+    #[test]
+    fn threads_are_cores_within_the_quota() {
+        assert_eq!(
+            [(Some(64), 4), (Some(8), 16), (None, 6)].map(|(cores, quota)| threads_for(cores, quota)),
+            [4, 8, 6]
+        );
     }
 
     #[test]

@@ -3,7 +3,20 @@
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
 
 pub(super) fn physical_cores() -> Option<usize> {
-    System::physical_core_count()
+    performance_cores().or_else(System::physical_core_count)
+}
+
+/// Every step of a pass waits for its slowest thread, so an efficiency core holds the others back.
+#[cfg(target_os = "macos")]
+fn performance_cores() -> Option<usize> {
+    use sysctl::Sysctl;
+
+    sysctl::Ctl::new("hw.perflevel0.physicalcpu").ok()?.value_string().ok()?.parse().ok()
+}
+
+#[cfg(not(target_os = "macos"))]
+fn performance_cores() -> Option<usize> {
+    None
 }
 
 pub(super) fn available_memory() -> Option<u64> {

@@ -13,12 +13,12 @@ use crate::Result;
 ///
 /// It gives one row, not normalized, or with [`Pooling::None`](crate::Pooling::None) a row for each token.
 #[must_use = "dropping an embedding cancels it"]
-pub struct Embedding {
+pub struct PendingEmbedding {
     ticket: Ticket,
     rows: Vec<Vec<f32>>,
 }
 
-impl Embedding {
+impl PendingEmbedding {
     pub(super) fn new(ticket: Ticket) -> Self {
         Self { ticket, rows: Vec::new() }
     }
@@ -29,7 +29,7 @@ impl Embedding {
     }
 }
 
-impl Future for Embedding {
+impl Future for PendingEmbedding {
     type Output = Result<Vec<Vec<f32>>>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
@@ -40,8 +40,8 @@ impl Future for Embedding {
     }
 }
 
-impl fmt::Debug for Embedding {
+impl fmt::Debug for PendingEmbedding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Embedding").finish_non_exhaustive()
+        f.debug_struct("PendingEmbedding").finish_non_exhaustive()
     }
 }

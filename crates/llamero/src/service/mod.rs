@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use llamero_engine::serving::{Job, Scheduler, StoreOptions, Task};
 use llamero_engine::{Pooler, check_prompt};
 
-pub use self::embedding::Embedding;
+pub use self::embedding::PendingEmbedding;
 pub use self::stream::ReplyStream;
 use self::ticket::{Running, Ticket};
 use crate::error::Internal;
@@ -79,9 +79,13 @@ impl Service {
     }
 
     /// Starts the embedding of `text`. To embed many in one batch, start them all before waiting for any.
-    pub fn embed(&self, text: &[u32], pooling: Pooling) -> Result<Embedding> {
+    pub fn embed(&self, text: &[u32], pooling: Pooling) -> Result<PendingEmbedding> {
         self.check(text)?;
-        Ok(Embedding::new(self.submit(text, Task::Embed(Pooler::new(pooling.inner(), text.len())), None)))
+        Ok(PendingEmbedding::new(self.submit(
+            text,
+            Task::Embed(Pooler::new(pooling.inner(), text.len())),
+            None,
+        )))
     }
 
     /// The state after the last batch.

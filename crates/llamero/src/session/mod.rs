@@ -13,7 +13,7 @@ pub use self::options::SessionOptions;
 pub(crate) use self::options::reserve;
 use crate::error::Internal;
 use crate::speculation::Guesser;
-use crate::{Model, Reply, ReplyOptions, Result, Statistics, backends};
+use crate::{DeviceStats, Model, Reply, ReplyOptions, Result, backends};
 
 /// Names one run of tokens in a [`Session`], whose state the session holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,10 +129,10 @@ impl Session {
     }
 
     /// The running totals of each GPU in use, and last of the CPU.
-    pub fn statistics(&self) -> Vec<Statistics> {
+    pub fn device_stats(&self) -> Vec<DeviceStats> {
         let describe = |(backend, operations): (&Arc<dyn Backend>, u64)| {
             let totals = backend.statistics();
-            Statistics {
+            DeviceStats {
                 device: backend.device().name.clone(),
                 operations,
                 allocated_bytes: totals.allocated_bytes,

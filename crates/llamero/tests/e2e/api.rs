@@ -150,3 +150,10 @@ fn a_session_moves_to_another_thread() {
     });
     assert_eq!(reply.join().unwrap().unwrap(), SCRIPT);
 }
+
+#[test]
+fn only_eos_ends_a_turn() {
+    let model = Tiny::scripted().load();
+    let ends = (0..model.vocabulary_size() as u32).filter(|&id| model.tokenizer().is_end_of_turn(id));
+    assert_eq!(Vec::from_iter(ends), [crate::tiny::EOS]);
+}

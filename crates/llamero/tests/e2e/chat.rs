@@ -27,9 +27,12 @@ struct Terminal {
 
 impl Terminal {
     fn open(tiny: &Tiny, flags: &str) -> Self {
+        Self::start(tiny, tiny.command(&format!("run -t 1 {flags}")))
+    }
+
+    fn start(tiny: &Tiny, mut command: std::process::Command) -> Self {
         let pty = openpty(&Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
-        let (mut command, end) =
-            (tiny.command(&format!("run -t 1 {flags}")), || pty.slave.try_clone().unwrap());
+        let end = || pty.slave.try_clone().unwrap();
         command.env("TERM", "xterm").env("LLAMERO_CACHE", tiny.folder.path());
         let child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
         let (keyboard, (sender, screen)) = (File::from(pty.master), mpsc::channel());
@@ -119,6 +122,22 @@ fn a_message_can_have_several_lines_and_comes_back_from_the_history() {
     terminal.enter("\x12two");
     assert_eq!(terminal.conversation(&tiny), ["user:one\ntwo", answer]);
     terminal.leave("/exit\r");
+}
+
+#[test]
+fn a_full_disk_loses_neither_the_history_nor_a_saved_conversation() {
+    use crate::failures::{FULL, on_a_full_disk};
+
+    let (tiny, history) = (chatty(), String::from_iter((0..1000).map(|line| format!("line {line}\n"))));
+    tiny.write("chat-history", format!("#V2\n{history}"));
+    tiny.write("chat.json", "[]");
+    let mut terminal = Terminal::start(&tiny, on_a_full_disk(&tiny.command("run -t 1")));
+    let shown = [(); 6].map(|()| terminal.enter("hi")).concat();
+    assert_eq!((shown.matches("Café").count(), shown.matches(FULL).count()), (6, 1), "{shown}");
+    assert!(terminal.enter("/save chat.json").contains(FULL));
+    terminal.leave("\x04");
+    assert!(tiny.read("chat-history").ends_with(history.as_bytes()) && tiny.read("chat.json") == b"[]");
+    assert_eq!(tiny.folder.path().read_dir().unwrap().count(), 3);
 }
 
 #[test]

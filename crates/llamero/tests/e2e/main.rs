@@ -11,11 +11,15 @@ mod convert;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod devices;
+#[cfg(unix)]
+mod failures;
 mod families;
+mod fingerprints;
 mod hub;
 mod mistakes;
 mod names;
 mod offload;
+mod pitfalls;
 mod placement;
 mod real;
 mod run;
@@ -23,8 +27,11 @@ mod serve;
 mod service;
 #[cfg(unix)]
 mod signals;
+mod snapshot;
 mod speculation;
 mod stages;
 mod state;
+mod terminal;
+mod text_files;
 mod tiny;
 mod tools;

@@ -110,3 +110,10 @@ fn a_tensor_that_a_block_does_not_use_gets_one_warning() {
     let done = Tiny::scripted().with_tensor("blk.0.unheard_of.weight").ok("run -p x -n 1");
     assert_eq!(done.warnings().iter().filter(|line| line.contains("blk.0.unheard_of.weight")).count(), 1);
 }
+
+#[test]
+fn an_empty_key_does_not_leave_the_server_open() {
+    let tiny = Tiny::scripted();
+    let done = finish(tiny.command("serve --host 127.0.0.1 --port 0").env("LLAMA_API_KEY", ""), b"");
+    assert!(done.status == Some(1) && done.stderr.contains("key cannot be empty"), "{done:?}");
+}

@@ -53,3 +53,19 @@ fn another_program_is_replaced_only_on_request() {
     assert_eq!(folder.read_dir().unwrap().count(), 5);
     assert!(tool(&tiny, "llama-bench", "-p 3 -n 0 -r 1").stdout.contains(" pp3 |"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = finish(&mut llamero("completions bash"), b"").succeeded().stdout;
+    for (words, expected) in [("llamero per", "perplexity"), ("llamero run --ctx-s", "--ctx-size")] {
+        // Bash calls the function with the command, the word at the cursor and the word before it.
+        let ask = format!(
+            "{script}\nCOMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))\n\
+             _llamero llamero ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}"
+        );
+        let mut bash = Command::new("bash");
+        bash.stdin(Stdio::piped()).stdout(Stdio::piped());
+        assert_eq!(finish(&mut bash, ask.as_bytes()).succeeded().stdout.trim(), expected);
+    }
+}

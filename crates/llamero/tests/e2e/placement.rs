@@ -169,10 +169,10 @@ fn planned_bytes_are_within_two_percent_of_those_allocated() {
     let (tiny, session) = (Tiny::random(), SessionOptions::new().context(1 << 16).batch_size(4096));
     for layers in [GpuLayers::Count(1), GpuLayers::Count(2), GpuLayers::All] {
         let (mut session, sequence) = start(&tiny, &on_gpu(layers).plan_for(session.clone()));
-        let reserved = session.statistics()[0].allocated_bytes;
+        let reserved = session.device_stats()[0].allocated_bytes;
         logits(&mut session, sequence, &prompt(TEXT));
         let (planned, allocated) =
-            (session.model().placement().device_bytes(), session.statistics()[0].allocated_bytes);
+            (session.model().placement().device_bytes(), session.device_stats()[0].allocated_bytes);
         assert!(
             allocated == reserved && planned.abs_diff(allocated) * 50 <= allocated,
             "{planned}, {allocated}"
@@ -219,7 +219,7 @@ fn with_all_layers_offloaded_no_op_runs_on_the_cpu() {
         let mut found = logits(&mut session, sequence, &tokens[..40]);
         found.extend(tokens[40..].iter().flat_map(|&token| logits(&mut session, sequence, &[token])));
         assert_close(&found, &expected);
-        let statistics = session.statistics();
+        let statistics = session.device_stats();
         assert_eq!((statistics[0].dispatches > 0, statistics[1].operations > 0), (true, uses_cpu));
     }
 }

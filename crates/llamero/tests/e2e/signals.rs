@@ -1,9 +1,11 @@
-//! Ctrl-C and closed pipes. Each command here would run for hours if it were left alone.
+//! Signals and closed pipes. Each command here would run for hours if it were left alone.
 
 use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command};
+use std::process::Child;
 
-use crate::command::Done;
+use nix::sys::signal::Signal;
+
+use crate::command::{Done, signal};
 use crate::tiny::Tiny;
 
 const ENDLESS_REPLY: &str = "run -p x --ignore-eos";
@@ -14,9 +16,7 @@ fn roomy() -> Tiny {
 }
 
 fn interrupt(child: Child) -> Done {
-    assert!(
-        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success()
-    );
+    signal(&child, Signal::SIGINT);
     let done = Done::from(child.wait_with_output().unwrap());
     assert_eq!(done.status, Some(130), "{done:?}");
     done
@@ -67,17 +67,26 @@ fn ctrl_c_ends_a_benchmark() {
 }
 
 #[test]
-fn ctrl_c_leaves_the_old_logits_and_no_other_file() {
+fn a_signal_leaves_the_old_logits_and_no_other_file() {
     let tiny = roomy();
     tiny.write("ids.txt", "5 ".repeat(LONG));
     tiny.write("out.npy", "old");
     let files = || tiny.folder.path().read_dir().unwrap().count();
-    let mut child = tiny.command("logits --ids ids.txt -o out.npy -ub 16").spawn().unwrap();
-    while files() == 3 && child.try_wait().unwrap().is_none() {
-        std::thread::yield_now();
+    let mut endings = vec![(Signal::SIGINT, 130), (Signal::SIGTERM, 143)];
+    if cfg!(target_os = "linux") {
+        // It is handled here, and so not ignored in the children, even if the tests run under `nohup`.
+        signal_hook::flag::register(Signal::SIGHUP as i32, Default::default()).unwrap();
+        endings.push((Signal::SIGHUP, 129));
     }
-    interrupt(child);
-    assert_eq!((tiny.read("out.npy"), files()), (b"old".to_vec(), 3));
+    for (ending, status) in endings {
+        let mut child = tiny.command("logits --ids ids.txt -o out.npy -ub 16").spawn().unwrap();
+        while files() == 3 && child.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        signal(&child, ending);
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        assert_eq!((tiny.read("out.npy"), files()), (b"old".to_vec(), 3));
+    }
 }
 
 #[test]

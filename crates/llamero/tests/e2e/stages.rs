@@ -148,7 +148,7 @@ fn stages_use_their_own_devices() {
         let mut alone = Session::with_options(&open(family, on_cpu()).unwrap(), &exact).unwrap();
         let pairs = exercise(&mut session).into_iter().zip(exercise(&mut alone));
         assert!(pairs.into_iter().all(|(ours, theirs)| (ours - theirs).abs() < 1e-3), "{family}");
-        assert!(session.statistics()[0].dispatches > 0);
+        assert!(session.device_stats()[0].dispatches > 0);
     }
 }
 
@@ -157,7 +157,8 @@ fn a_stage_loads_only_its_own_weights() {
     // Qwen 2 keeps no table that every stage needs, other than RoPE's few numbers.
     let all = weight_bytes("qwen2", on_cpu());
     let embedding = llamero::Contents::open(families().join("qwen2")).unwrap();
-    let embedding = embedding.tensors.iter().find(|tensor| tensor.name == "token_embd.weight").unwrap().bytes;
+    let embedding =
+        embedding.tensors.iter().find(|tensor| tensor.name == "token_embd.weight").unwrap().size_bytes;
     let halves = [0..1, 1..2].map(|blocks| weight_bytes("qwen2", on_cpu().stage(blocks)));
     assert!(halves.iter().all(|&half| half <= (all + embedding) / 2 + 1024), "{halves:?} of {all}");
 }

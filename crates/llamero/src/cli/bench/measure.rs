@@ -145,7 +145,7 @@ impl Load {
     }
 
     fn gpu_work(&self) -> [u64; 3] {
-        self.session.statistics().iter().fold([0; 3], |[dispatches, barriers, waits], device| {
+        self.session.device_stats().iter().fold([0; 3], |[dispatches, barriers, waits], device| {
             [dispatches + device.dispatches, barriers + device.barriers, waits + device.waits]
         })
     }

@@ -1,5 +1,6 @@
 //! `llamero bench`: the speed of reading prompts and of generating, with llama-bench's flags and fields.
 
+mod formats;
 mod measure;
 mod offload;
 mod profile;
@@ -8,17 +9,26 @@ mod state;
 
 use std::path::PathBuf;
 
-use llamero::{DType, GpuLayers, Model};
+use llamero::{DType, GpuLayers, HubModel, Model};
 
+use self::formats::Format;
 use self::measure::{Phase, Test};
-use self::report::{Format, Report, Row};
+use self::report::{Report, Row};
+use crate::cli::download;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::flags::{self, positive};
-use crate::cli::{download, gpu_flags};
+
+const EXAMPLES: &str = "\
+A LIST is values separated by commas. Every combination is measured.
+
+Examples:
+  llamero bench -m model.gguf
+  llamero bench -m model.gguf -p 512 -n 128 -t 2,4 -r 3 -o json
+  llamero bench --synthetic 7b:q4_0 -ngl all";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo", "synthetic"]).required(true).multiple(true))]
-#[command(after_help = "A LIST is values separated by commas. Every combination is measured.")]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(disable_help_subcommand = true)]
 pub struct Args {
@@ -83,14 +93,13 @@ pub struct Args {
     output: Format,
     /// Layers to run on GPUs: numbers, all or auto
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "auto", help_heading = "GPU")]
-    #[arg(env = gpu_flags::LAYERS_VARIABLE)]
     n_gpu_layers: Vec<GpuLayers>,
     /// Whether to keep keys and values, and attention, on the CPU
     #[arg(long, value_name = "0|1", default_value = "0", action = clap::ArgAction::Set, help_heading = "GPU")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     no_kv_offload: bool,
     #[command(flatten)]
-    devices: gpu_flags::Devices,
+    devices: flags::gpu::Devices,
 }
 
 #[derive(clap::Subcommand)]
@@ -114,6 +123,9 @@ fn measure_speed(args: &Args) -> Result<()> {
     if tests.is_empty() {
         return Err(Failure::new("there is nothing to measure, because -p and -n are both 0"));
     }
+    if args.devices.has_commas() {
+        tracing::warn!("unlike in llama-bench, all that is given to -dev, -ts and -ot makes one setting");
+    }
     let options = flags::model_options(args.mmap, args.quant).offload_state(!args.no_kv_offload);
     let options = args.devices.apply(options).plan_for(Test::room_for(&tests));
     let mut report = Report::new(args.output);
@@ -136,10 +148,18 @@ fn measure_speed(args: &Args) -> Result<()> {
 }
 
 impl Args {
+    /// Whether this process is one run of `bench offload`.
+    pub fn is_trial(&self) -> bool {
+        matches!(&self.other, Some(Other::Offload(args)) if args.is_trial())
+    }
+
     /// Each model's name as it was given, and its path unless it is synthetic.
     fn models(&self) -> Result<Vec<(String, Option<PathBuf>)>> {
         let local = self.model.iter().map(|path| Ok((path.display().to_string(), Some(path.clone()))));
-        let fetch = |name: &String| Ok((name.clone(), Some(download::fetch(name, self.hf_file.as_deref())?)));
+        let fetch = |name: &String| {
+            let model = self.hf_file.iter().fold(HubModel::new(name), HubModel::file);
+            Ok((name.clone(), Some(download::fetch(&model)?)))
+        };
         let synthetic = self.synthetic.iter().map(|name| Ok((name.clone(), None)));
         local.chain(self.hf_repo.iter().map(fetch)).chain(synthetic).collect()
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use llamero::{CpuLimits, OpTime};
 use serde_json::{Value, json};
 
-use super::report::markdown;
+use super::formats::markdown;
+use crate::backends::{CpuLimits, OpTime};
 
 pub struct Profile {
     pub ops: Vec<OpTime>,

@@ -5,17 +5,11 @@ use std::path::Path;
 use llamero::{DType, Model};
 use serde_json::{Value, json};
 
+use super::formats::{Format, csv, markdown, plain};
 use super::measure::{Measurement, Phase, Test};
 use crate::cli::console;
 use crate::cli::failure::Result;
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Md,
-    Csv,
-    Json,
-    Jsonl,
-}
+use crate::cli::units::mebibytes;
 
 /// The result of one test.
 pub struct Row<'a> {
@@ -47,29 +41,27 @@ impl Report {
         if let Some(profile) = &row.measurement.profile {
             self.profiles += &format!(
                 "\n{}, {}:\n\n{}",
-                row.short_name(),
+                plain(&row.short_name()),
                 row.label(),
                 profile.table(&row.measurement.times)
             );
         }
         let object = || Value::from_iter(row.fields());
-        console::print(match self.format {
-            Format::Md => markdown(&row.cells(), first),
-            Format::Csv => csv(&row.fields(), first),
-            Format::Json => format!("{}\n  {}", if first { '[' } else { ',' }, object()),
-            Format::Jsonl => format!("{}\n", object()),
-        })
+        match self.format {
+            Format::Md => console::print(markdown(&row.cells(), first)),
+            Format::Csv => console::print(csv(&row.fields(), first)),
+            Format::Json => {
+                console::print_json(format_args!("{}\n  {}", if first { '[' } else { ',' }, object()))
+            }
+            Format::Jsonl => console::print_json(format_args!("{}\n", object())),
+        }
     }
 
     pub fn finish(self) -> Result<()> {
         match self.format {
             Format::Json if self.started => console::print("\n]\n"),
             Format::Md if self.gpu_table.is_empty() => console::print(self.profiles),
-            Format::Md => console::print(format_args!(
-                "
-{}{}",
-                self.gpu_table, self.profiles
-            )),
+            Format::Md => console::print(format_args!("\n{}{}", self.gpu_table, self.profiles)),
             _ => Ok(()),
         }
     }
@@ -144,8 +136,7 @@ impl Row<'_> {
     }
 
     fn short_name(&self) -> String {
-        let name = Path::new(self.name).file_name().map_or(self.name.into(), |name| name.to_string_lossy());
-        name.replace('|', "\\|").replace(char::is_control, " ")
+        Path::new(self.name).file_name().map_or(self.name.into(), |name| name.to_string_lossy().into())
     }
 
     fn label(&self) -> String {
@@ -169,7 +160,7 @@ impl Row<'_> {
         let (rate, deviation) = spread(&self.rates());
         vec![
             ("model", 28, self.short_name()),
-            ("size", 11, format!("{:.2} MiB", model.size_bytes() as f64 / f64::from(1 << 20))),
+            ("size", 11, format!("{:.2} MiB", mebibytes(model.size_bytes()))),
             ("backend", 12, self.gpus().unwrap_or_else(|| format!("CPU {}", measurement.kernels))),
             ("ngl", 3, model.placement().gpu_layers.to_string()),
             ("threads", 7, measurement.threads.to_string()),
@@ -178,33 +169,6 @@ impl Row<'_> {
             ("t/s", 17, format!("{rate:.2} ± {deviation:.2}")),
         ]
     }
-}
-
-pub fn markdown(cells: &[(&str, usize, String)], with_header: bool) -> String {
-    let line = |text: fn(&(&str, usize, String)) -> String| {
-        cells.iter().map(|cell| format!("| {:>width$} ", text(cell), width = cell.1)).collect::<String>()
-            + "|\n"
-    };
-    let header = || line(|cell| cell.0.to_owned()) + &line(|cell| "-".repeat(cell.1 - 1) + ":");
-    with_header.then(header).unwrap_or_default() + &line(|cell| cell.2.clone())
-}
-
-/// Every field but the lists of samples.
-pub fn csv(fields: &[(&str, Value)], with_header: bool) -> String {
-    let scalars = || fields.iter().filter(|(_, value)| !value.is_array());
-    let header = || Vec::from_iter(scalars().map(|(name, _)| *name)).join(",") + "\n";
-    let values = scalars().map(|(_, value)| match value {
-        // A spreadsheet would take such a name for a formula.
-        Value::String(text) if text.starts_with(['=', '+', '-', '@']) => quote(&format!("'{text}")),
-        Value::String(text) => quote(text),
-        Value::Bool(flag) => u8::from(*flag).to_string(),
-        number => number.to_string(),
-    });
-    with_header.then(header).unwrap_or_default() + &Vec::from_iter(values).join(",") + "\n"
-}
-
-fn quote(text: &str) -> String {
-    format!("\"{}\"", text.replace('"', "\"\""))
 }
 
 /// The mean and the sample standard deviation.
@@ -223,11 +187,5 @@ mod tests {
     fn spread_is_that_of_a_sample() {
         assert_eq!(spread(&[1.0, 3.0, 5.0]), (3.0, 2.0));
         assert_eq!(spread(&[7.0]), (7.0, 0.0));
-    }
-
-    #[test]
-    fn names_stay_text_in_csv() {
-        let fields = [("a", json!("x,\"y\"")), ("b", json!("=1+1")), ("c", json!([1])), ("d", json!(2))];
-        assert_eq!(csv(&fields, true), "a,b,d\n\"x,\"\"y\"\"\",\"'=1+1\",2\n");
     }
 }

@@ -7,15 +7,22 @@ use llamero::tensor::PAGE_TOKENS;
 use llamero::{Chunk, Logits, Sequence, Session, State};
 use serde_json::{Value, json};
 
-use super::report::{Format, csv, markdown};
+use super::formats::{Format, csv, markdown};
 use crate::cli::console;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::flags::{self, positive};
+use crate::cli::units::mebibytes;
 
 /// The most pages between two of a fragmented sequence.
 const WIDEST_GAP: usize = 2;
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero bench state -m model.gguf -d 2048 -o json
+  llamero bench state --synthetic 1b:q4_0 --fragmented";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Tokens in the sequence
     #[arg(short = 'd', long, value_name = "N", default_value_t = 2048, value_parser = positive)]
@@ -73,7 +80,7 @@ pub fn execute(args: &Args) -> Result<()> {
             let cells = [
                 ("medium", 8, name.to_owned()),
                 ("transfers", 10, transfers.to_owned()),
-                ("size", 11, format!("{:.2} MiB", subject.bytes as f64 / f64::from(1 << 20))),
+                ("size", 11, format!("{:.2} MiB", mebibytes(subject.bytes))),
                 ("save ms", 10, format!("{save:.2}")),
                 ("restore ms", 10, format!("{restore:.2}")),
             ];

@@ -12,7 +12,13 @@ use self::check::Check;
 use crate::cli::console;
 use crate::cli::failure::{Failure, Result};
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero devices
+  llamero devices --check CUDA0";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Only these devices, such as CUDA0
     #[arg(value_name = "NAME")]
@@ -60,7 +66,7 @@ pub fn execute(args: &Args) -> Result<()> {
     if args.json {
         let unavailable = &survey.unavailable;
         let whole = json!({ "version": version, "platform": platform, "devices": objects, "unavailable": unavailable });
-        console::print(format_args!("{whole:#}\n"))?;
+        console::print_json(format_args!("{whole:#}\n"))?;
     }
     if failed.is_empty() {
         Ok(())
@@ -70,8 +76,7 @@ pub fn execute(args: &Args) -> Result<()> {
 }
 
 fn object(device: &DeviceFacts) -> Value {
-    let heap =
-        |heap: &Heap| json!({ "size": heap.size, "budget": heap.budget, "device_local": heap.device_local });
+    let heap = |heap: &Heap| json!({ "size": heap.size_bytes, "budget": heap.free_bytes, "device_local": heap.device_local });
     json!({
         "name": device.name,
         "description": device.description,
@@ -79,7 +84,7 @@ fn object(device: &DeviceFacts) -> Value {
         "type": device.class.to_string(),
         "driver": device.driver,
         "heaps": Vec::from_iter(device.heaps.iter().map(heap)),
-        "budget": device.budget,
+        "budget": device.free_bytes,
         "limits": Value::from_iter(device.limits.clone()),
         "features": Value::from_iter(device.features.clone()),
     })
@@ -91,12 +96,12 @@ fn text(device: &DeviceFacts) -> String {
     for (name, value) in [("vendor", &device.vendor), ("driver", &device.driver)] {
         value.iter().for_each(|value| line(&mut text, name, value));
     }
-    for (index, Heap { size, budget, device_local, .. }) in device.heaps.iter().enumerate() {
+    for (index, Heap { size_bytes, free_bytes, device_local, .. }) in device.heaps.iter().enumerate() {
         let place = if *device_local { "device" } else { "host" };
-        let heap = format!("{} MiB of {place} memory, budget {} MiB", size >> 20, budget >> 20);
+        let heap = format!("{} MiB of {place} memory, budget {} MiB", size_bytes >> 20, free_bytes >> 20);
         line(&mut text, &format!("heap {index}"), heap);
     }
-    device.budget.iter().for_each(|bytes| line(&mut text, "budget", format_args!("{} MiB", bytes >> 20)));
+    device.free_bytes.iter().for_each(|bytes| line(&mut text, "budget", format_args!("{} MiB", bytes >> 20)));
     device.limits.iter().for_each(|(name, value)| line(&mut text, name, value));
     device.features.iter().for_each(|(name, used)| line(&mut text, name, if *used { "yes" } else { "no" }));
     text

@@ -12,13 +12,20 @@ use llamero::{Server, Session, SessionOptions};
 
 pub use self::deployment::Deployment;
 use crate::cli::failure::{Failure, Result};
-use crate::cli::{console, flags, interrupt, sampling_flags, timings};
+use crate::cli::{console, flags, interrupt, timings};
 
 const SLOTS: usize = 4;
 /// Texts to embed are short, and come by the hundred.
 const EMBEDDING_SLOTS: usize = 32;
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero serve -hf HuggingFaceTB/SmolLM2-135M-Instruct
+  llamero serve -m model.gguf -c 16384 -np 8 --host 0.0.0.0 --api-key-file keys.txt
+  llamero serve --models-dir models --models-max 2";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(mut_group("source", |group| group.arg("models_dir")))]
 pub struct Args {
     #[command(flatten)]
@@ -32,20 +39,11 @@ pub struct Args {
     /// The model's name in the APIs [default: that of its file]
     #[arg(short, long, value_name = "NAME")]
     alias: Option<String>,
-    /// A Jinja file, in place of the model's chat template
-    #[arg(long, value_name = "PATH")]
-    chat_template_file: Option<PathBuf>,
     /// The address to listen on
-    #[arg(
-        long,
-        value_name = "HOST",
-        default_value = "127.0.0.1",
-        env = "LLAMA_ARG_HOST",
-        help_heading = "Server"
-    )]
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1", help_heading = "Server")]
     host: String,
     /// The port; 0 takes a free one
-    #[arg(long, value_name = "N", default_value_t = 8080, env = "LLAMA_ARG_PORT", help_heading = "Server")]
+    #[arg(long, value_name = "N", default_value_t = 8080, help_heading = "Server")]
     port: u16,
     /// Requests that run at once, sharing the context; -1 is 4, or 32 with --embeddings
     #[arg(long, value_name = "N", default_value_t = -1, help_heading = "Server")]
@@ -63,15 +61,14 @@ pub struct Args {
     #[command(flatten)]
     replies: settings::Replies,
     #[command(flatten)]
-    implied: settings::Implied,
+    template: flags::Template,
     #[command(flatten)]
-    sampling: sampling_flags::Flags,
+    sampling: flags::sampling::Flags,
     #[command(flatten)]
     engine: flags::Engine,
 }
 
 pub fn execute(args: Arc<Args>) -> Result<()> {
-    args.implied.warn();
     let (server, host) = (args.configure(whole(args.clone())?)?, args.host());
     let bound =
         TcpListener::bind((host, args.port)).and_then(|listener| Ok((listener.local_addr()?, listener)));
@@ -125,10 +122,10 @@ impl Args {
     fn configure(&self, server: Server) -> Result<Server> {
         let (sampling, mlock) = (self.sampling.clone(), self.mlock);
         let mut server = server.sampling(move |usual| sampling.apply(usual)).on_ready(move |name| {
-            if let Some(Err(error)) = mlock.then(llamero::system::lock_memory) {
+            if let Some(Err(error)) = mlock.then(crate::platform::lock_memory) {
                 tracing::warn!("--mlock has no effect: {error}");
             }
-            console::note(format_args!("{name} is ready"));
+            console::note(format_args!("{} is ready", name.replace('\n', " ")));
         });
         if self.host().parse::<IpAddr>().is_err() {
             server = server.allow_host(self.host());
@@ -138,7 +135,7 @@ impl Args {
 
     fn load(&self, path: &Path) -> Result<Session> {
         let options = self.session_options();
-        let model = self.engine.load_for_chat(path, options.clone(), self.chat_template_file.as_deref())?;
+        let model = self.engine.load_for_chat(path, options.clone(), &self.template)?;
         Ok(self.announce(Session::with_options(&model, &options)?))
     }
 

@@ -6,13 +6,13 @@ use std::time::Duration;
 use llamero::Server;
 
 use crate::cli::failure::{Failure, Result};
-use crate::cli::{embed, flags, input};
+use crate::cli::{flags, input};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access and limits")]
 pub struct Access {
     /// Require this key; several are separated by commas
-    #[arg(long, value_name = "KEY", value_delimiter = ',', env = "LLAMA_API_KEY", hide_env_values = true)]
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
     api_key: Vec<String>,
     /// A file with a key on each line
     #[arg(long, value_name = "PATH")]
@@ -24,8 +24,10 @@ pub struct Access {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// Serve no chat page
-    #[arg(long, alias = "no-ui")]
-    no_webui: bool,
+    #[arg(long, alias = "no-webui", overrides_with = "ui")]
+    no_ui: bool,
+    #[arg(long, alias = "webui", hide = true)]
+    ui: bool,
     /// The largest body of a request [default: 16]
     #[arg(long, value_name = "MIB", value_parser = flags::positive)]
     max_body: Option<usize>,
@@ -64,8 +66,8 @@ pub struct Replies {
     #[arg(long, value_name = "JSON")]
     chat_template_kwargs: Option<String>,
     /// Whether the template asks for reasoning; auto leaves that to it
-    #[arg(long, value_name = "MODE", default_value = "auto", value_parser = ["on", "off", "auto"])]
-    reasoning: String,
+    #[arg(long, value_name = "MODE", default_value = "auto")]
+    reasoning: Reasoning,
     /// Close a model's reasoning after this many tokens; -1 is no limit
     #[arg(long, value_name = "N", default_value_t = -1, value_parser = clap::value_parser!(i64).range(-1..))]
     reasoning_budget: i64,
@@ -74,34 +76,17 @@ pub struct Replies {
     reasoning_format: String,
     /// How a text's tokens become one embedding [default: the model's own]
     #[arg(long, value_name = "KIND")]
-    pooling: Option<embed::PoolingName>,
+    pooling: Option<flags::PoolingName>,
 }
 
-/// llama-server's flags for what llamero always does, or that cannot change a result.
-#[derive(clap::Args)]
-pub struct Implied {
-    #[arg(long, hide = true, aliases = [
-        "metrics", "slots", "cont-batching", "kv-unified", "no-context-shift", "cache-prompt", "webui", "warmup",
-        "no-mmproj", "no-mmproj-offload", "ui",
-    ])]
-    jinja: bool,
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "on")]
-    flash_attn: Option<String>,
-    #[arg(long, hide = true, aliases = [
-        "threads-batch", "cache-reuse", "slot-prompt-similarity", "prio", "prio-batch", "poll", "numa", "keep",
-        "defrag-thold", "verbosity", "log-verbosity", "log-colors", "fit", "fit-target", "fit-ctx",
-        "checkpoint-every-n-tokens",
-    ])]
-    threads_http: Option<String>,
-    #[arg(long, hide = true, aliases = [
-        "no-cont-batching", "no-kv-unified", "swa-full", "perf", "no-perf", "log-disable", "log-prefix",
-        "log-timestamps", "props", "no-repack", "direct-io",
-    ])]
-    no_warmup: bool,
-    #[arg(short, long, hide = true)]
-    verbose: bool,
-    #[arg(long, hide = true)]
-    context_shift: bool,
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Reasoning {
+    #[value(aliases = ["1", "true", "enabled"])]
+    On,
+    #[value(aliases = ["0", "false", "disabled"])]
+    Off,
+    #[value(alias = "-1")]
+    Auto,
 }
 
 impl Access {
@@ -122,7 +107,7 @@ impl Access {
     }
 
     pub fn apply(&self, server: Server) -> Result<Server> {
-        let server = self.keys()?.into_iter().fold(server, Server::api_key).page(!self.no_webui);
+        let server = self.keys()?.into_iter().fold(server, Server::api_key).page(!self.no_ui);
         let server = self.allow_origin.iter().fold(server, Server::allow_origin);
         let server = self.allow_host.iter().fold(server, Server::allow_host);
         let server = self
@@ -163,8 +148,8 @@ impl Stores {
 
 impl Replies {
     pub fn apply(&self, server: Server) -> Result<Server> {
-        let thinking = (self.reasoning != "auto")
-            .then(|| format!(r#"{{"enable_thinking": {}}}"#, self.reasoning == "on"));
+        let thinking = (self.reasoning != Reasoning::Auto)
+            .then(|| format!(r#"{{"enable_thinking": {}}}"#, self.reasoning == Reasoning::On));
         let server = self
             .chat_template_kwargs
             .iter()
@@ -180,21 +165,5 @@ impl Replies {
             .into_iter()
             .fold(server, Server::pooling)
             .inline_reasoning(self.reasoning_format == "none"))
-    }
-}
-
-impl Implied {
-    pub fn warn(&self) {
-        if matches!(self.flash_attn.as_deref(), Some("off" | "0" | "false")) {
-            tracing::warn!("-fa off is ignored: attention has only one kernel");
-        }
-        if self.context_shift {
-            tracing::warn!("--context-shift is ignored: a full context ends a reply");
-        }
-        if self.threads_http.is_some() || self.no_warmup || self.verbose {
-            tracing::warn!(
-                "flags that tune llama-server's threads, memory, batching, cache reuse, warm-up or log are ignored"
-            );
-        }
     }
 }

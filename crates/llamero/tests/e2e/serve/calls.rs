@@ -29,12 +29,12 @@ fn start(tiny: Tiny, flags: &str) -> Served {
     tiny.serve(&format!("--chat-template-file template.jinja -c 4096 {flags}"))
 }
 
-fn scripted(flags: &str) -> Served {
+pub fn scripted(flags: &str) -> Served {
     start(Tiny::saying(&PIECES), flags)
 }
 
 /// `sky`, and `clock` with no parameters, in the shape of a route.
-fn tools(path: &str) -> Json {
+pub fn tools(path: &str) -> Json {
     let schema =
         json!({"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]});
     let tools = match path {
@@ -243,4 +243,13 @@ fn a_bare_tool_a_huge_length_and_100_kb_of_schemas_are_accepted() {
         let body = served.ok(CHAT, hi(json!({"tools": tools, "tool_choice": choice, "max_tokens": 400})));
         assert!(parsed(&body["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"]).is_object());
     }
+}
+
+#[test]
+fn a_required_tool_whose_schema_does_not_compile_is_a_400() {
+    let served = start(Tiny::saying(&PIECES), "");
+    let parameters =
+        json!({"type": "object", "properties": {"city": {"$ref": "#/absent"}}, "required": ["city"]});
+    let tools = json!([{"type": "function", "function": {"name": "sky", "parameters": parameters}}]);
+    served.post(CHAT, &hi(json!({"tools": tools, "tool_choice": "required"}))).refused(400, "absent");
 }

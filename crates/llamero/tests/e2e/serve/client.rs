@@ -57,9 +57,7 @@ impl Served {
     }
 
     pub fn connect(&self) -> Exchange {
-        let stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        Exchange(stream)
+        Exchange::with(&self.address)
     }
 
     pub fn begin(&self, path: &str, headers: &str, body: &str) -> Exchange {
@@ -138,6 +136,12 @@ impl Drop for Served {
 pub struct Exchange(TcpStream);
 
 impl Exchange {
+    pub fn with(address: &str) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        Self(stream)
+    }
+
     pub fn send(mut self, text: &str) -> Self {
         self.0.write_all(text.as_bytes()).unwrap();
         self

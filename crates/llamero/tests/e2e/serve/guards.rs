@@ -97,13 +97,13 @@ fn a_large_body_or_head_is_refused() {
 fn a_full_queue_is_a_429_until_a_place_is_free() {
     let served = chatty().serve("--max-requests 2");
     let [finishing, leaving] = [(); 2].map(|()| served.open("POST /tokenize", "Content-Length: 2\n", "{"));
-    served.until(|served| served.metric("llamero_requests_accepted") == 2.0);
+    served.until(|served| served.metric("llamero_http_requests_in_flight") == 2.0);
     let refused = served.post(CHAT, &hi(json!({})));
     check(&refused.json(429), json!({"error": {"type": "rate_limit_error"}}));
     assert_eq!((refused.header("retry-after"), served.get("/health").status), (Some("1"), 200));
     assert_eq!(finishing.send("}").response().status, 200);
     drop(leaving);
-    served.until(|served| served.metric("llamero_requests_accepted") == 0.0);
+    served.until(|served| served.metric("llamero_http_requests_in_flight") == 0.0);
     served.ok(CHAT, hi(json!({})));
 }
 

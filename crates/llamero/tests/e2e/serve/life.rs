@@ -37,7 +37,9 @@ fn work_stops_when_its_client_leaves() {
         drop(queued);
         served.until(|served| load(served) == [1.0, 0.0]);
         drop(running);
-        served.until(|served| load(served) == [0.0; 2] && served.metric("llamero_requests_accepted") == 0.0);
+        served.until(|served| {
+            load(served) == [0.0; 2] && served.metric("llamero_http_requests_in_flight") == 0.0
+        });
     }
     assert_eq!(served.ok("/completion", json!({"prompt": "k"}))["content"], "!");
 }
@@ -84,6 +86,17 @@ fn a_folders_models_are_loaded_on_demand_and_the_least_recently_used_gives_way()
     assert_eq!(loaded(), "bc");
     served.post(CHAT, &hi(json!({"model": "d"}))).refused(500, "empty");
     assert_eq!(served.get("/props?model=a").json(200)["model_alias"], "a");
+}
+
+/// The first release wrote this file for 63 of `x`. Its name, its contents and the model's fingerprint must all last.
+#[test]
+fn a_cache_folder_of_the_first_release_is_used() {
+    let (tiny, stored) = (Tiny::scripted(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cache-1"));
+    for file in fs::read_dir(stored).unwrap().flatten() {
+        fs::copy(file.path(), tiny.folder.path().join(file.file_name())).unwrap();
+    }
+    let reply = tiny.serve("--cache-dir .").ok("/completion", json!({"prompt": "x".repeat(63) + "k"}));
+    check(&reply, json!({"content": "!", "timings": {"cache_n": 64, "prompt_n": 1}}));
 }
 
 #[cfg(unix)]

@@ -1,12 +1,15 @@
 //! `llamero serve`, over loopback.
 
 mod calls;
-mod client;
+pub mod client;
+mod device;
 mod errors;
 mod guards;
 mod life;
 mod native;
 mod routes;
+mod surface;
+mod text;
 
 use serde_json::{Value as Json, json};
 

@@ -69,7 +69,7 @@ fn a_pasted_command_line_starts_under_the_name_llama_server() {
     let mut command = Command::new(tiny.folder.path().join("bin/llama-server"));
     let line = "-c 128 -np 2 --alias mine --jinja -fa on --mlock --metrics --embeddings --pooling last \
                 --slot-save-path slots/ -ngl 0 -dev none -cb --slots --no-webui -b 64 -ub 32 --no-mmap \
-                -v -fit off --prio 2 --swa-full --context-shift";
+                -v -fit off --prio 2 --swa-full --no-context-shift";
     command.args(line.split_whitespace()).arg("-m").arg(tiny.path()).current_dir(tiny.folder.path());
     let served = Served::ready(command.stderr(Stdio::piped()));
 
@@ -86,7 +86,7 @@ fn a_pasted_command_line_starts_under_the_name_llama_server() {
         &served.ok("/v1/embeddings", json!({"input": "xC", "dimensions": 2}))["data"],
         json!([{"embedding": [0, 1]}]),
     );
-    assert_eq!((served.get("/").status, served.log.matches(" ignored").count()), (404, 2), "{}", served.log);
+    assert_eq!((served.get("/").status, served.log.matches(" ignored").count()), (404, 4), "{}", served.log);
     assert!(tiny.folder.path().join("slots").is_dir());
 }
 
@@ -111,9 +111,21 @@ fn slots_are_saved_restored_and_erased_within_their_folder() {
     );
 
     let outside = tiny.folder.path().join("outside");
-    for name in
-        ["../outside", outside.to_str().unwrap(), "a/b", "a\\b", "..", ".", "", "nul.bin", "c:x", "a\0b"]
-    {
+    for name in [
+        "../outside",
+        outside.to_str().unwrap(),
+        "a/b",
+        "a\\b",
+        "..",
+        ".",
+        "",
+        "nul.bin",
+        "COM1",
+        "lpt²",
+        "\x1b[2J",
+        "c:x",
+        "a\0b",
+    ] {
         for action in ["save", "restore"] {
             served
                 .post(&format!("/slots/2?action={action}"), &json!({"filename": name}))

@@ -75,8 +75,8 @@ fn type_code(facts: &DeviceFacts) -> usize {
 /// The bytes that are free now, and in all. For the CPU both are what is available.
 fn memory(name: &str) -> Result<[u64; 2]> {
     let facts = survey().devices.into_iter().find(|facts| facts.name == name).ok_or("the device is gone")?;
-    let own = facts.heaps.iter().filter(|heap| heap.device_local).map(|heap| heap.size).sum::<u64>();
-    let free = facts.budget.unwrap_or(own);
+    let own = facts.heaps.iter().filter(|heap| heap.device_local).map(|heap| heap.size_bytes).sum::<u64>();
+    let free = facts.free_bytes.unwrap_or(own);
     Ok([free, own.max(free)])
 }
 

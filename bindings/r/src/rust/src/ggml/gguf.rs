@@ -46,7 +46,7 @@ fn of_file(name: &str, file: &File, args: &Args) -> Result<Value> {
         }
         "names" => Value::Texts(file.contents.tensors.iter().map(|tensor| tensor.name.clone()).collect()),
         "info" => {
-            let TensorEntry { name, dtype, shape, bytes, .. } = file.tensor(args)?;
+            let TensorEntry { name, dtype, shape, size_bytes: bytes, .. } = file.tensor(args)?;
             let dims = shape.iter().rposition(|&len| len != 1).unwrap_or(0) + 1;
             let shape = shape.iter().take(dims).map(|&len| i32::try_from(len)).collect::<Result<_, _>>()?;
             Value::record([

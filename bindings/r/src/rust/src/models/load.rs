@@ -38,8 +38,11 @@ fn session_options(args: &Args) -> Result<SessionOptions> {
     if let Some(batch_size) = args.given("batch_size") {
         options = options.batch_size(batch_size.size()?);
     }
-    if let Some(dtype) = args.given("cache_type") {
-        options = options.key_type(dtype.dtype()?).value_type(dtype.dtype()?);
+    if let Some(dtype) = args.given("key_type") {
+        options = options.key_type(dtype.dtype()?);
+    }
+    if let Some(dtype) = args.given("value_type") {
+        options = options.value_type(dtype.dtype()?);
     }
     Ok(options)
 }
@@ -65,7 +68,9 @@ fn model_options(args: &Args) -> Result<ModelOptions> {
 
 /// A mistyped path should be reported as one, not sent to the hub.
 fn is_hub_name(name: &str) -> bool {
-    let looks_like_path = name.starts_with(['.', '/']) || name.ends_with(".gguf") || name.contains('\\');
+    let looks_like_path = name.starts_with(['.', '/'])
+        || [".gguf", ".safetensors"].iter().any(|end| name.ends_with(end))
+        || name.contains('\\');
     name.matches('/').count() == 1 && !looks_like_path && !Path::new(name).exists()
 }
 

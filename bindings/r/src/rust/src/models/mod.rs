@@ -6,7 +6,7 @@ mod reply;
 
 use std::sync::{Arc, Mutex};
 
-use llamero::{EncodeOptions, ErrorKind, Pooling, Sequence, Session, normalized};
+use llamero::{EncodeOptions, ErrorKind, Pooling, Sequence, Session, normalize_embedding};
 
 use crate::bridge::{Arg, Args, Handle, Object, Value};
 use crate::{Result, unknown};
@@ -115,14 +115,16 @@ fn ids(tokens: Vec<u32>) -> Value {
 
 /// The embeddings, one after another.
 fn embed(model: &Model, args: &Args) -> Result<Value> {
-    let pooling = match (args.get("pooling").text()?.as_str(), model.weights.pooling()) {
-        ("auto", Pooling::None) | ("mean", _) => Pooling::Mean,
-        ("auto", own) => own,
-        ("first", _) => Pooling::First,
-        ("last", _) => Pooling::Last,
-        (other, _) => bail!("`pooling` must be \"auto\", \"mean\", \"first\" or \"last\", not {other:?}"),
+    let named = args.given("pooling").map(|name| name.text()).transpose()?;
+    let pooling = match (named.as_deref(), model.weights.pooling()) {
+        (None, Pooling::None) | (Some("mean"), _) => Pooling::Mean,
+        (None, own) => own,
+        (Some("first"), _) => Pooling::First,
+        (Some("last"), _) => Pooling::Last,
+        (Some(other), _) => bail!("`pooling` must be NULL, \"mean\", \"first\" or \"last\", not {other:?}"),
     };
-    let (texts, norm) = (args.get("texts").texts()?, if args.get("normalize").flag()? { 2 } else { -1 });
+    let (texts, normalize) = (args.get("texts").texts()?, args.get("normalize").flag()?);
+    let scale = move |row: &[f32]| if normalize { normalize_embedding(row) } else { row.to_vec() };
     let work = move |Conversation { session, sequence, .. }: &mut Conversation, link: &Link| {
         let (mut values, mut group, most) = (Vec::new(), Vec::new(), session.longest_sequence());
         for (text, number) in texts.iter().zip(1..) {
@@ -137,7 +139,7 @@ fn embed(model: &Model, args: &Args) -> Result<Value> {
             let done = values.len();
             let mut run = |session: &mut Session| {
                 values.truncate(done);
-                session.embed(&group, pooling, |_, row| values.extend(normalized(row, norm)))
+                session.embed(&group, pooling, |_, row| values.extend(scale(row)))
             };
             match run(session) {
                 // The conversation gives way. Its next prompt is then read again.

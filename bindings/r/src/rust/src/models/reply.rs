@@ -40,11 +40,11 @@ pub struct Summary {
 impl From<Summary> for Value {
     fn from(Summary { stats, reason }: Summary) -> Self {
         let reason = match reason {
-            Some(FinishReason::EndOfTurn) => "end",
+            Some(FinishReason::EndOfTurn) => "end_of_turn",
             Some(FinishReason::Length) => "length",
             Some(FinishReason::Stop(_)) => "stop",
-            Some(FinishReason::ContextFull) => "context",
-            _ => "interrupted",
+            Some(FinishReason::ContextFull) => "context_full",
+            _ => "cancelled",
         };
         Self::record([
             ("finish_reason", reason.into()),
@@ -118,11 +118,11 @@ fn options(model: &llamero::Model, args: &Args) -> Result<ReplyOptions> {
     if let Some(stops) = args.given("stop") {
         options = stops.texts()?.into_iter().fold(options, ReplyOptions::stop);
     }
-    Ok(match ["json_schema", "regex", "grammar"].map(|name| args.given(name)) {
+    Ok(match ["json_schema", "regex", "gbnf"].map(|name| args.given(name)) {
         [None, None, None] => options,
         [Some(schema), None, None] => options.grammar(Grammar::json_schema(&schema.text()?)?),
         [None, Some(pattern), None] => options.grammar(Grammar::regex(pattern.text()?)),
         [None, None, Some(rules)] => options.grammar(Grammar::gbnf(rules.text()?)),
-        _ => bail!("give only one of `json_schema`, `regex` and `grammar`"),
+        _ => bail!("give only one of `json_schema`, `regex` and `gbnf`"),
     })
 }

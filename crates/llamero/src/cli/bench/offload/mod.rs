@@ -15,7 +15,13 @@ use crate::cli::failure::{Failure, Result};
 use crate::cli::flags::{self, positive};
 use crate::cli::{console, interrupt, output};
 
+const EXAMPLES: &str = "\
+Examples:
+  llamero bench offload -m model.gguf --layers 0,8,16,all --csv results.csv --svg results.svg
+  llamero bench offload -m model.gguf -c 8192 --save";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(mut_arg("n_gpu_layers", |arg| arg.hide(true)))]
 pub struct Args {
     /// The values of -ngl to try: numbers, all or auto. With --save the default also has auto
@@ -29,14 +35,15 @@ pub struct Args {
     #[arg(short, long, value_name = "N", default_value_t = 128, value_parser = positive)]
     n_gen: usize,
     /// Write the results to this CSV file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "PATH")]
     csv: Option<PathBuf>,
     /// Draw the results in this SVG file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "PATH")]
     svg: Option<PathBuf>,
     /// Store the fastest number of layers, for -ngl auto to use with this model
     #[arg(long)]
     save: bool,
+    // These two are how this command starts its runs, and are not public.
     #[arg(long, hide = true, requires = "trial_model")]
     trial_layers: Option<GpuLayers>,
     #[arg(long, hide = true)]
@@ -76,6 +83,10 @@ pub fn execute(args: &Args) -> Result<()> {
 }
 
 impl Args {
+    pub fn is_trial(&self) -> bool {
+        self.trial_layers.is_some()
+    }
+
     /// The rows, and whether Ctrl-C cut the runs short. Settings take turns, so that a machine that warms up or
     /// gets busy slows them all alike.
     fn measure(&self, path: &Path) -> Result<(Vec<Row>, bool)> {

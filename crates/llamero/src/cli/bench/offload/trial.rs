@@ -9,7 +9,7 @@ use llamero::{GpuLayers, Model, Placement, ReplyOptions, Sampling, Session};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::failure::{Failure, Result};
-use crate::cli::{console, flags, names};
+use crate::cli::{console, flags, names, units};
 
 const PROMPT: &str = "Write a long story about a lighthouse.";
 
@@ -34,7 +34,7 @@ impl Sample {
     }
 
     pub fn peak_mebibytes(&self) -> Option<f64> {
-        self.peak_bytes.map(|bytes| bytes as f64 / f64::from(1 << 20))
+        self.peak_bytes.map(units::mebibytes)
     }
 }
 

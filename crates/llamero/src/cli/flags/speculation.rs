@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use llamero::{GpuLayers, Model, Session, SessionOptions, Speculation};
 
+use super::{Engine, Source};
 use crate::cli::failure::Result;
-use crate::cli::{download, flags};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Speculation")]
@@ -43,13 +43,13 @@ enum Kind {
 
 impl Flags {
     /// The draft model's local path, after any download.
-    pub fn locate(&self) -> Result<Option<PathBuf>> {
-        let fetched = self.hf_repo_draft.as_ref().map(|name| download::fetch(name, None)).transpose()?;
+    pub fn locate(&self, source: &Source) -> Result<Option<PathBuf>> {
+        let fetched = self.hf_repo_draft.as_ref().map(|name| source.fetch(name, None)).transpose()?;
         Ok(fetched.or_else(|| self.model_draft.clone()))
     }
 
     /// Loads the draft model into the memory that `session` has left.
-    pub fn apply(&self, draft: Option<PathBuf>, session: &mut Session, engine: &flags::Engine) -> Result<()> {
+    pub fn apply(&self, draft: Option<PathBuf>, session: &mut Session, engine: &Engine) -> Result<()> {
         let speculation = Speculation::new().lookup(self.spec_type == Kind::Ngram);
         let speculation = self.spec_draft_n_max.into_iter().fold(speculation, Speculation::max_guesses);
         let mut speculation =

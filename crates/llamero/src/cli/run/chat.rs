@@ -1,6 +1,5 @@
 //! `llamero run` on a terminal: a conversation.
 
-use std::io::Write;
 use std::path::Path;
 
 use llamero::{ErrorKind, FinishReason, Message, ReplyOptions, Sequence, Session};
@@ -8,8 +7,9 @@ use rustyline::error::ReadlineError;
 use rustyline::history::{FileHistory, History};
 use rustyline::{Cmd, Config, DefaultEditor, KeyCode, KeyEvent, Modifiers};
 
+use super::stream;
 use crate::cli::failure::{Failure, Result};
-use crate::cli::{console, input, interrupt, output, run};
+use crate::cli::{console, input, interrupt, output};
 
 const HELP: &str = "\
 End a line with \\ or press Alt-Enter for another line. Ctrl-C stops a reply, and Ctrl-D leaves.
@@ -40,8 +40,7 @@ impl Chat<'_> {
         let config = Config::builder().max_history_size(HISTORY_LINES).map_err(terminal)?.build();
         let mut history = FileHistory::with_config(&config);
         // The chat works without this file.
-        let file = llamero::system::cache_dir().filter(|folder| std::fs::create_dir_all(folder).is_ok());
-        let file = file.map(|folder| folder.join("chat-history"));
+        let mut file = llamero::system::cache_dir().map(|folder| folder.join("chat-history"));
         file.iter().for_each(|path| drop(history.load(path)));
         console::note(HELP);
         loop {
@@ -52,7 +51,10 @@ impl Chat<'_> {
                 Err(error) => return Err(terminal(error)),
             };
             let _ = history.add(&text);
-            file.iter().for_each(|path| drop(history.append(path)));
+            if let Some(Err(cause)) = file.as_deref().map(|path| remember(&config, path, &text)) {
+                tracing::warn!("messages cannot be kept for the next chat: {cause}");
+                file = None;
+            }
             let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
             let outcome = match (word, rest.trim()) {
                 ("/exit" | "/quit" | "/bye", "") => return Ok(()),
@@ -89,7 +91,7 @@ impl Chat<'_> {
                 ErrorKind::ContextFull => Failure::new(format_args!("{error}; /clear starts again")),
                 _ => error.into(),
             })?;
-        let answer = run::stream(&mut reply)?;
+        let answer = stream::print(&mut reply)?;
         match reply.finish_reason() {
             Some(FinishReason::ContextFull) => tracing::warn!("the context is full; /clear starts again"),
             Some(FinishReason::Cancelled) => console::note("(stopped)"),
@@ -110,13 +112,7 @@ impl Chat<'_> {
             .messages
             .iter()
             .map(|message| Saved { role: message.role().into(), content: message.content().into() });
-        let write = || -> std::io::Result<()> {
-            let mut draft = output::create_beside(path)?;
-            draft.write_all(&serde_json::to_vec_pretty(&Vec::from_iter(saved))?)?;
-            draft.as_file().sync_all()?;
-            Ok(draft.persist(path).map(drop)?)
-        };
-        write().map_err(|cause| Failure::at(path, cause))?;
+        output::write(path, &serde_json::to_string_pretty(&Vec::from_iter(saved)).map_err(Failure::new)?)?;
         console::note(format_args!("saved {} messages", self.messages.len()));
         Ok(())
     }
@@ -132,6 +128,19 @@ fn read(path: &Path) -> Result<Vec<Message>> {
     let saved: Vec<Saved> = serde_json::from_str(&input::read_file(path)?)
         .map_err(|cause| Failure::at(path, format_args!("not a conversation: {:.200}", cause.to_string())))?;
     Ok(saved.into_iter().map(|Saved { role, content }| Message::new(role, content)).collect())
+}
+
+/// Adds a message to the history's file as other chats have left it. The editor's own way empties a full one first.
+fn remember(config: &Config, path: &Path, text: &str) -> rustyline::Result<()> {
+    let (mut history, folder) = (FileHistory::with_config(config), path.parent().unwrap_or(path));
+    let _ = history.load(path);
+    if history.add(text)? {
+        std::fs::create_dir_all(folder)?;
+        let draft = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+        history.save(&draft)?;
+        draft.persist(path).map_err(|refusal| refusal.error)?;
+    }
+    Ok(())
 }
 
 /// An editor takes SIGINT for itself as long as it exists, so none may outlast a message.

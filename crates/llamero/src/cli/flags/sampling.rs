@@ -59,6 +59,9 @@ pub struct Flags {
     /// A text that no repetition reaches across, or none; can be repeated [default: \n : " *]
     #[arg(long, value_name = "TEXT")]
     dry_sequence_breaker: Vec<String>,
+    /// Change one token's logit, as in 15043+1.5 or 15043-inf; can be repeated
+    #[arg(short, long, value_name = "ID+BIAS", value_parser = bias)]
+    logit_bias: Vec<(u32, f32)>,
 }
 
 impl Flags {
@@ -91,8 +94,15 @@ impl Flags {
             let breakers = self.dry_sequence_breaker.iter().filter(|text| *text != "none");
             sampling = sampling.dry_breakers(breakers.map(|text| input::unescape(text)));
         }
+        sampling = self.logit_bias.iter().fold(sampling, |all, &(token, bias)| all.logit_bias(token, bias));
         set(sampling, (u64::try_from(self.seed).ok(), Sampling::seed))
     }
+}
+
+fn bias(text: &str) -> Result<(u32, f32), &'static str> {
+    let parts = text.find(['+', '-']).map(|sign| text.split_at(sign));
+    let parsed = parts.and_then(|(token, bias)| token.parse().ok().zip(bias.parse().ok()));
+    parsed.ok_or("expected a token's id, a sign and a number, as in 15043+1.5")
 }
 
 fn seed(text: &str) -> Result<i128, &'static str> {

@@ -1,92 +1,16 @@
-//! Flags that several commands share.
+//! The flags that say how a model is loaded and run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use llamero::{DType, GpuLayers, Model, ModelOptions, Quantization, SessionOptions};
 
-use crate::cli::adaptation_flags::Adaptation;
-use crate::cli::failure::{Failure, Result};
-use crate::cli::{download, gpu_flags, input};
+use super::adaptation::Adaptation;
+use super::{Located, Template, gpu, positive};
+use crate::cli::failure::Result;
 
 pub const BATCH_SIZE: usize = 2048;
 pub const UBATCH_SIZE: usize = 512;
 
-/// Where the model is.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Model")]
-#[command(group = clap::ArgGroup::new("source").args(["model", "hf_repo"]).required(true))]
-pub struct Source {
-    /// A GGUF file or a Hugging Face folder
-    #[arg(short, long, value_name = "PATH")]
-    model: Option<PathBuf>,
-    /// A model on the Hugging Face hub
-    #[arg(long, value_name = "OWNER/REPO[:QUANT]")]
-    hf_repo: Option<String>,
-    /// A GGUF file of that repository, in place of QUANT
-    #[arg(long, value_name = "FILE", conflicts_with = "model")]
-    hf_file: Option<String>,
-}
-
-impl Source {
-    /// The name of its repository, file or folder.
-    pub fn name(&self) -> String {
-        let file =
-            self.model.as_deref().map(|path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
-        self.hf_repo.clone().or(file.map(String::from)).unwrap_or_default()
-    }
-
-    /// The model's local path, after any download.
-    pub fn locate(&self) -> Result<PathBuf> {
-        match &self.hf_repo {
-            Some(name) => download::fetch(name, self.hf_file.as_deref()),
-            None => self.model.clone().ok_or_else(|| Failure::new("give a model with -m or -hf")),
-        }
-    }
-}
-
-/// Like [`Source`], for a command that can also do with random weights.
-#[derive(clap::Args)]
-#[command(mut_group("source", |group| group.arg("synthetic")))]
-pub struct AnySource {
-    #[command(flatten)]
-    flags: Source,
-    /// A model of random weights, as 1b:TYPE or 7b:TYPE, such as 7b:q4_0
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["hf_file", "quant"], help_heading = "Model")]
-    synthetic: Option<String>,
-}
-
-/// A model that is ready to be loaded.
-pub enum Located<'a> {
-    Path(PathBuf),
-    Synthetic(&'a str),
-}
-
-impl AnySource {
-    pub fn locate(&self) -> Result<Located<'_>> {
-        self.synthetic
-            .as_deref()
-            .map_or_else(|| self.flags.locate().map(Located::Path), |name| Ok(Located::Synthetic(name)))
-    }
-}
-
-/// Like [`Source`], for a command whose one operand is the model.
-#[derive(clap::Args)]
-#[command(mut_group("source", |group| group.arg("operand")))]
-pub struct Operand {
-    #[command(flatten)]
-    flags: Source,
-    /// The same as -m
-    #[arg(value_name = "MODEL", conflicts_with = "hf_file")]
-    operand: Option<PathBuf>,
-}
-
-impl Operand {
-    pub fn locate(&self) -> Result<PathBuf> {
-        self.operand.clone().map_or_else(|| self.flags.locate(), Ok)
-    }
-}
-
-/// How the model is loaded and run.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub struct Engine {
@@ -121,13 +45,14 @@ pub struct Engine {
     mmap: bool,
     /// Layers to run on GPUs: a number, all or auto
     #[arg(long, alias = "gpu-layers", value_name = "N", default_value = "auto", help_heading = "GPU")]
-    #[arg(env = gpu_flags::LAYERS_VARIABLE)]
     n_gpu_layers: GpuLayers,
     /// Keep keys and values, and attention, on the CPU
-    #[arg(long, help_heading = "GPU")]
+    #[arg(long, overrides_with = "kv_offload", help_heading = "GPU")]
     no_kv_offload: bool,
+    #[arg(long, hide = true)]
+    kv_offload: bool,
     #[command(flatten)]
-    devices: gpu_flags::Devices,
+    devices: gpu::Devices,
     #[command(flatten)]
     adaptation: Adaptation,
 }
@@ -135,7 +60,7 @@ pub struct Engine {
 impl Engine {
     /// Loads the model with room for `session`.
     pub fn load_for(&self, path: &Path, session: SessionOptions) -> Result<Model> {
-        self.load_for_chat(path, session, None)
+        open_model(path, &self.model_options().plan_for(session))
     }
 
     /// The same, for a model that may have no file.
@@ -144,25 +69,19 @@ impl Engine {
             Located::Path(path) => self.load_for(path, session),
             Located::Synthetic(name) => {
                 let model = Model::synthetic(name, &self.model_options().plan_for(session))?;
-                gpu_flags::announce(model.placement());
+                gpu::announce(model.placement());
                 Ok(model)
             }
         }
     }
 
-    /// The same, with any file that replaces its chat template.
-    pub fn load_for_chat(
-        &self,
-        path: &Path,
-        session: SessionOptions,
-        template: Option<&Path>,
-    ) -> Result<Model> {
+    /// The same, with any chat template in place of its own.
+    pub fn load_for_chat(&self, path: &Path, session: SessionOptions, template: &Template) -> Result<Model> {
         open_model(path, &self.chat_options(template)?.plan_for(session))
     }
 
-    pub fn chat_options(&self, template: Option<&Path>) -> Result<ModelOptions> {
-        let template = template.map(input::read_file).transpose()?;
-        Ok(template.into_iter().fold(self.model_options(), ModelOptions::chat_template))
+    pub fn chat_options(&self, template: &Template) -> Result<ModelOptions> {
+        Ok(template.read()?.into_iter().fold(self.model_options(), ModelOptions::chat_template))
     }
 
     pub fn model_options(&self) -> ModelOptions {
@@ -216,7 +135,7 @@ impl Engine {
 /// Loads a model, and says where its layers are.
 pub fn open_model(path: &Path, options: &ModelOptions) -> Result<Model> {
     let model = Model::open_with(path, options)?;
-    gpu_flags::announce(model.placement());
+    gpu::announce(model.placement());
     Ok(model)
 }
 
@@ -231,8 +150,4 @@ pub fn session_options(threads: i64, batch_size: usize, ubatch_size: usize) -> S
         Ok(threads @ 1..) => options.threads(threads),
         _ => options,
     }
-}
-
-pub fn positive(text: &str) -> Result<usize, &'static str> {
-    text.parse().ok().filter(|&number| number > 0).ok_or("expected a whole number above 0")
 }

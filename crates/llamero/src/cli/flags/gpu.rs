@@ -4,9 +4,6 @@ use llamero::{ModelOptions, Placement};
 
 use crate::cli::console;
 
-/// The variable that stands in for `-ngl`.
-pub const LAYERS_VARIABLE: &str = "LLAMA_ARG_N_GPU_LAYERS";
-
 /// llama-cli separates the items of a list with commas, and llama-bench with slashes.
 const SEPARATORS: [char; 2] = [',', '/'];
 
@@ -14,19 +11,19 @@ const SEPARATORS: [char; 2] = [',', '/'];
 #[command(next_help_heading = "GPU")]
 pub struct Devices {
     /// The GPUs to use, such as CUDA0,CUDA1, Vulkan0 or Metal0; or none
-    #[arg(long, value_name = "NAMES", env = "LLAMA_ARG_DEVICE")]
+    #[arg(long, value_name = "NAMES")]
     device: Option<String>,
     /// Each GPU's share of the layers, such as 3,1
     #[arg(long, value_name = "SHARES", value_parser = shares)]
     tensor_split: Option<Shares>,
     /// Put the weights whose names match on a device, such as ffn_up=CPU
-    #[arg(long, value_name = "PATTERN=DEVICE", value_delimiter = ',', value_parser = tensor_override)]
-    override_tensor: Vec<(String, String)>,
+    #[arg(long, value_name = "PATTERN=DEVICE", value_delimiter = ',', value_parser = tensor_overrides)]
+    override_tensor: Vec<Overrides>,
     /// Keep all experts on the CPU
-    #[arg(long, env = "LLAMA_ARG_CPU_MOE", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long)]
     cpu_moe: bool,
     /// Keep the experts of the first N layers on the CPU
-    #[arg(long, value_name = "N", env = "LLAMA_ARG_N_CPU_MOE")]
+    #[arg(long, value_name = "N")]
     n_cpu_moe: Option<usize>,
     /// The most memory to use on each GPU, such as 3434M or 3.5G
     #[arg(long, value_name = "SIZE", value_parser = size)]
@@ -34,24 +31,37 @@ pub struct Devices {
 }
 
 #[derive(Clone)]
-struct Shares(Vec<f64>);
+struct Shares {
+    shares: Vec<f64>,
+    has_commas: bool,
+}
+
+#[derive(Clone)]
+struct Overrides(Vec<(String, String)>);
 
 impl Devices {
     /// Applies only the choice of devices.
     pub fn choose(&self, options: ModelOptions) -> ModelOptions {
         match self.device.as_deref().map(str::trim) {
-            None | Some("") => options,
+            None | Some("" | "auto") => options,
             Some("none") => options.devices([""; 0]),
             Some(names) => options.devices(names.split(SEPARATORS).map(str::trim)),
         }
     }
 
+    /// Whether llama-bench would read a flag as a list of settings to try.
+    pub fn has_commas(&self) -> bool {
+        self.device.as_ref().is_some_and(|names| names.contains(','))
+            || self.tensor_split.as_ref().is_some_and(|split| split.has_commas)
+            || self.override_tensor.len() > 1
+    }
+
     pub fn apply(&self, options: ModelOptions) -> ModelOptions {
         let mut options = self.choose(options);
-        if let Some(Shares(shares)) = &self.tensor_split {
+        if let Some(Shares { shares, .. }) = &self.tensor_split {
             options = options.tensor_split(shares.iter().copied());
         }
-        for (pattern, device) in &self.override_tensor {
+        for (pattern, device) in self.override_tensor.iter().flat_map(|overrides| &overrides.0) {
             options = options.override_tensors(pattern, device);
         }
         if let Some(blocks) = self.n_cpu_moe.or(self.cpu_moe.then_some(usize::MAX)) {
@@ -77,12 +87,15 @@ pub fn announce(placement: &Placement) {
 
 fn shares(text: &str) -> Result<Shares, &'static str> {
     let shares = text.split(SEPARATORS).map(|share| share.trim().parse()).collect::<Result<_, _>>();
-    shares.map(Shares).map_err(|_| "expected a number for each GPU, such as 3,1")
+    let shares = shares.map_err(|_| "expected a number for each GPU, such as 3,1")?;
+    Ok(Shares { shares, has_commas: text.contains(',') })
 }
 
-fn tensor_override(text: &str) -> Result<(String, String), &'static str> {
-    let (pattern, device) = text.rsplit_once('=').ok_or("expected PATTERN=DEVICE, such as ffn_up=CPU")?;
-    Ok((pattern.to_owned(), device.to_owned()))
+/// llama-bench separates them with semicolons.
+fn tensor_overrides(text: &str) -> Result<Overrides, &'static str> {
+    let pair = |pair: &str| pair.rsplit_once('=').map(|(pattern, device)| (pattern.into(), device.into()));
+    let pairs = text.split(';').map(pair).collect::<Option<_>>();
+    pairs.map(Overrides).ok_or("expected PATTERN=DEVICE, such as ffn_up=CPU")
 }
 
 /// Bytes, or with a suffix binary multiples of them.
@@ -103,6 +116,14 @@ fn size(text: &str) -> Result<u64, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn overrides_are_also_separated_as_in_llama_bench() {
+        let expected =
+            [("a", "CPU"), ("b", "Vulkan0")].map(|(pattern, device)| (pattern.into(), device.into()));
+        assert_eq!(tensor_overrides("a=CPU;b=Vulkan0").unwrap().0, expected);
+        assert!(tensor_overrides("a=CPU;b").is_err());
+    }
 
     #[test]
     fn sizes_are_binary() {

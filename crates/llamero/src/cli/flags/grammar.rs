@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use llamero::Grammar;
 
 use crate::cli::failure::Result;
-use crate::cli::input::read_file;
+use crate::cli::input::text_or_file;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Form of the reply")]
@@ -30,14 +30,9 @@ pub struct Flags {
 
 impl Flags {
     pub fn read(&self) -> Result<Option<Grammar>> {
-        let text = |text: &Option<String>, path: &Option<PathBuf>| {
-            path.as_deref().map(read_file).or(text.clone().map(Ok)).transpose()
-        };
-        let schema = text(&self.json_schema, &self.json_schema_file)?
-            .as_deref()
-            .map(Grammar::json_schema)
-            .transpose()?;
-        let grammar = text(&self.grammar, &self.grammar_file)?.map(Grammar::gbnf);
+        let schema = text_or_file(self.json_schema.as_deref(), self.json_schema_file.as_deref())?;
+        let schema = schema.as_deref().map(Grammar::json_schema).transpose()?;
+        let grammar = text_or_file(self.grammar.as_deref(), self.grammar_file.as_deref())?.map(Grammar::gbnf);
         Ok(schema.or(grammar).or(self.regex.as_ref().map(Grammar::regex)))
     }
 }

@@ -1,20 +1,26 @@
 //! `llamero run`: one prompt and one streamed reply, or a chat.
 
+mod chat;
+mod prompt_cache;
+mod stream;
+
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use llamero::{
-    EncodeOptions, FinishReason, Grammar, Message, Model, Reply, ReplyOptions, Session, Tokenizer,
-};
+use llamero::{EncodeOptions, FinishReason, Grammar, Message, Model, ReplyOptions, Session, Tokenizer};
 
 use crate::cli::failure::{Failure, Result};
-use crate::cli::{
-    chat, console, flags, grammar_flags, input, interrupt, prompt_cache, sampling_flags, speculation_flags,
-    timings,
-};
+use crate::cli::{console, flags, input, interrupt, timings};
+
+const EXAMPLES: &str = r#"Examples:
+  llamero run -hf HuggingFaceTB/SmolLM2-135M-Instruct
+  llamero run -m model.gguf -p "What is the capital of France?"
+  llamero run -m model.gguf -no-cnv -p "Once upon a time" -n 100 -s 1
+  llamero run -m model.gguf -f notes.txt -sys "Summarize this." -ngl 20"#;
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     source: flags::Source,
@@ -23,15 +29,17 @@ pub struct Args {
     #[command(flatten)]
     chat: Chat,
     #[command(flatten)]
+    template: flags::Template,
+    #[command(flatten)]
     prompt_cache: prompt_cache::Flags,
     #[command(flatten)]
     ending: Ending,
     #[command(flatten)]
-    form: grammar_flags::Flags,
+    form: flags::grammar::Flags,
     #[command(flatten)]
-    sampling: sampling_flags::Flags,
+    sampling: flags::sampling::Flags,
     #[command(flatten)]
-    speculation: speculation_flags::Flags,
+    speculation: flags::speculation::Flags,
     #[command(flatten)]
     engine: flags::Engine,
 }
@@ -45,9 +53,6 @@ struct Chat {
     /// A file with the system message
     #[arg(long, value_name = "PATH")]
     system_prompt_file: Option<PathBuf>,
-    /// A Jinja file, in place of the model's chat template
-    #[arg(long, value_name = "PATH")]
-    chat_template_file: Option<PathBuf>,
     /// Require the chat template. By default it is used if the model has one
     #[arg(long)]
     conversation: bool,
@@ -73,9 +78,9 @@ struct Ending {
 
 pub fn execute(args: &Args) -> Result<()> {
     let is_chat = args.prompt.is_interactive() && !args.chat.no_conversation;
-    let text = if is_chat { String::new() } else { args.prompt.trimmed_text()? };
+    let text = if is_chat { String::new() } else { args.prompt.tidied_text()? };
     let (system, grammar) = (args.system_message()?, args.form.read()?);
-    let (path, draft) = (args.source.locate()?, args.speculation.locate()?);
+    let (path, draft) = (args.source.locate()?, args.speculation.locate(&args.source)?);
 
     let start = Instant::now();
     let options = if is_chat || args.prompt_cache.is_used() {
@@ -83,7 +88,7 @@ pub fn execute(args: &Args) -> Result<()> {
     } else {
         args.engine.session_options()
     };
-    let model = args.engine.load_for_chat(&path, options.clone(), args.chat.chat_template_file.as_deref())?;
+    let model = args.engine.load_for_chat(&path, options.clone(), &args.template)?;
     let mut session = Session::with_options(&model, &options)?;
     args.speculation.apply(draft, &mut session, &args.engine)?;
     let load_time = start.elapsed();
@@ -113,7 +118,7 @@ pub fn execute(args: &Args) -> Result<()> {
         let reused = reply.stats().reused_tokens;
         console::note(format_args!("prompt cache: reused {reused} of {} tokens", prompt.len()));
     }
-    let streamed = stream(&mut reply);
+    let streamed = stream::print(&mut reply);
     let (stats, is_full) = (reply.stats(), reply.finish_reason() == Some(&FinishReason::ContextFull));
     // What was computed is kept even if the reply was interrupted, or nobody read it.
     if let Some(cache) = cache {
@@ -132,22 +137,10 @@ pub fn execute(args: &Args) -> Result<()> {
     if interrupted { Err(Failure::Interrupted) } else { Ok(()) }
 }
 
-/// Prints the reply as it comes, closes its last line, and returns it.
-pub fn stream(reply: &mut Reply<'_>) -> Result<String> {
-    let mut text = String::new();
-    let streamed = reply.try_for_each(|piece| {
-        let piece = piece?;
-        text += &piece;
-        console::print(piece)
-    });
-    let is_mid_line = !text.is_empty() && !text.ends_with('\n');
-    streamed.and(if is_mid_line { console::print('\n') } else { Ok(()) }).map(|()| text)
-}
-
 impl Args {
     fn system_message(&self) -> Result<Option<String>> {
         match &self.chat.system_prompt_file {
-            Some(path) => Ok(Some(input::without_final_newline(input::read_file(path)?))),
+            Some(path) => Ok(Some(input::tidy(&input::read_file(path)?))),
             None => Ok(self.chat.system_prompt.as_deref().map(|text| self.prompt.unescaped(text))),
         }
     }

@@ -1,0 +1,5 @@
+//! See `src/parsers/config.rs`.
+
+#![no_main]
+
+llamero_fuzz::target!(config);

@@ -1,0 +1,5 @@
+//! See `src/parsers/gguf.rs`.
+
+#![no_main]
+
+llamero_fuzz::target!(gguf);

@@ -1,0 +1,5 @@
+//! See `src/parsers/http.rs`.
+
+#![no_main]
+
+llamero_fuzz::target!(http);

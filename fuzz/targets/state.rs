@@ -1,0 +1,5 @@
+//! See `src/parsers/state.rs`.
+
+#![no_main]
+
+llamero_fuzz::target!(state);

@@ -1,0 +1,5 @@
+//! See `src/parsers/tokenizer.rs`.
+
+#![no_main]
+
+llamero_fuzz::target!(tokenizer);
