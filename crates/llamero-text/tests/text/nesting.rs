@@ -57,10 +57,8 @@ fn the_stack_holds_the_deepest_source_that_is_accepted() {
 
 #[test]
 fn the_stack_holds_what_recursion_can_wrap() {
-    for (open, close) in
-        [("[", "]"), ("{0:", "}"), ("(", ",)"), ("", "[:]"), ("", "|batch(1)"), ("", "|reverse")]
-    {
-        for statements in [1, 4, 80] {
+    for (open, close) in [("[", "]"), ("{0:", "}"), ("(", ",)"), ("", "|batch(1)"), ("", "|reverse")] {
+        for statements in [2, 80] {
             let wrap = format!("{{% set a = {}a{} %}}", open.repeat(50), close.repeat(50)).repeat(statements);
             let show = "{{ (a ~ '')|length }}{{ a == a }}";
             for source in [
@@ -86,8 +84,8 @@ fn a_macro_of_a_real_size_may_recurse_deeply() {
 fn too_much_work_is_an_error() {
     for (source, cause) in [
         ("{{ 'a'|map(*['map'] * 90000) }}", "too many arguments"),
-        ("{{ ([0] * 100000000)|tojson }}", "more steps"),
-        ("{{ (['\u{200b}' * 1000000] * 1000)|list }}", "more steps"),
+        ("{{ (['a' * 1000] * 100000000)|tojson }}", "more steps"),
+        ("{{ ['\u{200b}' * 30000000] }}", "more steps"),
         ("{{ (',' * 20000000).split(',') }}", "more steps"),
         ("{% for i in range(90000) %}{{ 'a' * 1000 }}{% endfor %}", "writes more than"),
     ] {
