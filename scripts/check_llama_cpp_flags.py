@@ -13,7 +13,6 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,8 +122,7 @@ def main() -> int:
     for tool, command, fewest in TOOLS:
         flags = flags_of(args.tools / tool)
         prober = Prober(args.llamero, command, output([args.llamero, command, "--help"], {}))
-        with ThreadPoolExecutor(2) as pool:
-            faults = [fault for found in pool.map(list, map(prober.faults, flags)) for fault in found]
+        faults = [fault for flag in flags for fault in prober.faults(flag)]
         if len(flags) <= fewest:
             faults.append(f"only {len(flags)} flags were found in its help")
         spellings, variables = sum(len(flag.spellings) for flag in flags), sum(bool(flag.variable) for flag in flags)

@@ -20,7 +20,7 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from ._model import ServiceStats, Model, ModelInfo, download
+from ._model import Model, ModelInfo, ServiceStats, download
 from ._native import VERSION as __version__
 from ._native import State
 from ._options import Message, ModelOptions, ReplyOptions, SessionOptions
@@ -28,7 +28,6 @@ from ._reply import Completion, Reply
 from ._session import Session
 
 __all__ = [
-    "ServiceStats",
     "Completion",
     "ContextFullError",
     "Device",
@@ -47,6 +46,7 @@ __all__ = [
     "OutOfMemoryError",
     "Reply",
     "ReplyOptions",
+    "ServiceStats",
     "Session",
     "SessionOptions",
     "State",
