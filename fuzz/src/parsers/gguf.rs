@@ -1,6 +1,6 @@
-//! GGUF files, and the models in them. An input is a header, and the weights after it are zero.
+//! GGUF files, and the models in them. An input is a header, and the harness adds the weights.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use llamero_gguf::{Gguf, Metadata};
@@ -10,13 +10,16 @@ use crate::Verdict;
 use crate::fixtures::{model_folders, path, run_model};
 use crate::folder::WEIGHT_BYTES;
 
+/// Makes a small number in every type of float. Zero would be refused as a factor of RoPE.
+const WEIGHT: u8 = 0x3C;
+
 /// What was read must be written, and read again as the same.
 pub fn check(input: &[u8]) -> Verdict {
     let folder = tempfile::tempdir().unwrap();
     let [original, copy] = ["original", "copy"].map(|name| folder.path().join(name));
     fs::write(&original, input).unwrap();
     let _cut_short = Gguf::open(&original, false).map_err(|refusal| refusal.to_string());
-    File::options().write(true).open(&original).unwrap().set_len(input.len() as u64 + WEIGHT_BYTES).unwrap();
+    fs::write(&original, [input, &[WEIGHT; WEIGHT_BYTES as usize]].concat()).unwrap();
 
     let Gguf { metadata, tensors } = Gguf::open(&original, false)?;
     // A copy with a vast alignment is mostly padding.
@@ -53,9 +56,10 @@ fn header(model: &Path) -> Vec<u8> {
         metadata.insert(key, value.clone());
     }
     let folder = tempfile::tempdir().unwrap();
-    let tensors = Vec::from_iter(checkpoint.tensors().map(|info| (info.clone(), vec![0; info.byte_len()])));
+    let tensors =
+        Vec::from_iter(checkpoint.tensors().map(|info| (info.clone(), vec![WEIGHT; info.byte_len()])));
     llamero_gguf::write(&folder.path().join("model"), &metadata, &tensors).unwrap();
     let mut file = fs::read(folder.path().join("model")).unwrap();
-    file.truncate(file.iter().rposition(|&byte| byte != 0).unwrap() + 1);
+    file.truncate(file.windows(4).position(|bytes| bytes == [WEIGHT; 4]).unwrap());
     file
 }

@@ -16,6 +16,8 @@ mod failures;
 mod families;
 mod fingerprints;
 mod hub;
+#[cfg(target_os = "linux")]
+mod limits;
 mod mistakes;
 mod names;
 mod offload;
