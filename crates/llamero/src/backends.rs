@@ -71,9 +71,10 @@ impl Gpus {
             return Ok(gpu);
         }
         let has_siblings = |api| self.found.iter().any(|gpu| gpu.0.api() == api);
-        Err(match Api::of_device(name).map_or(!self.found.is_empty(), has_siblings) {
-            true => Missing::Unknown(Vec::from_iter(self.found.iter().map(FoundGpu::name)).join(", ")),
-            false => Missing::Unavailable(self.reasons()),
+        Err(match Api::of_device(name) {
+            Some(api) if !has_siblings(api) => Missing::Unavailable(self.reasons()),
+            _ if self.found.is_empty() => Missing::Unknown(format!("none. {}", self.reasons())),
+            _ => Missing::Unknown(Vec::from_iter(self.found.iter().map(FoundGpu::name)).join(", ")),
         })
     }
 
