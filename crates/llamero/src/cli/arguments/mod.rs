@@ -10,6 +10,7 @@ mod variable_names;
 mod variables;
 
 use std::ffi::OsString;
+use std::sync::LazyLock;
 
 use clap::{CommandFactory, FromArgMatches};
 
@@ -29,9 +30,17 @@ pub fn parse(arguments: Vec<OsString>, warnings: &mut Vec<String>) -> Result<Com
 
 /// For the fuzzer: parses as `main` does, with these variables, and gives the warnings. Nothing is executed.
 pub fn rehearse(arguments: Vec<OsString>, environment: &Environment) -> Result<Vec<String>, clap::Error> {
+    // Building it takes far longer than parsing.
+    static ROOT: LazyLock<clap::Command> = LazyLock::new(built);
     let mut warnings = Vec::new();
-    Command::from_arg_matches(&matches(arguments, environment, &mut warnings)?)?;
+    Command::from_arg_matches(&matches_of(ROOT.clone(), arguments, environment, &mut warnings)?)?;
     Ok(warnings)
+}
+
+fn built() -> clap::Command {
+    let mut root = definition();
+    root.build();
+    root
 }
 
 fn matches(
@@ -39,8 +48,15 @@ fn matches(
     environment: &Environment,
     warnings: &mut Vec<String>,
 ) -> Result<clap::ArgMatches, clap::Error> {
-    let mut root = definition();
-    root.build();
+    matches_of(built(), arguments, environment, warnings)
+}
+
+fn matches_of(
+    root: clap::Command,
+    arguments: Vec<OsString>,
+    environment: &Environment,
+    warnings: &mut Vec<String>,
+) -> Result<clap::ArgMatches, clap::Error> {
     let mut arguments = names::expand(arguments);
     let (command, name) = chosen(&root, &arguments);
     let first_flag = arguments.len().min(1 + name.split_whitespace().count());
