@@ -48,5 +48,5 @@ type_check() {
   local ring
   ring=$(cargo metadata --quiet --locked --format-version 1 | grep -o '"links":"ring_core[0-9_]*"' | cut -d'"' -f4)
   PATH=$tools/rust-$1/bin:$PATH CARGO_TARGET_DIR=$CARGO_TARGET_DIR/cross \
-    cargo check --quiet --workspace --locked --target "$1" --config "target.$1.$ring.skip='1'"
+    cargo check --quiet --workspace --all-targets --locked --target "$1" --config "target.$1.$ring.skip='1'"
 }

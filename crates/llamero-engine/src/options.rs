@@ -95,7 +95,10 @@ impl Options {
         let forms = spec.layers.iter().flat_map(|layer| Form::of(layer, [self.key_type, self.value_type]));
         for (_, Form { dtype, width, .. }) in forms {
             let holds_reals = dtype.is_quantized() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
-            if !holds_reals || !dtype.can_encode() || dtype.row_bytes(width).is_none() {
+            if !holds_reals || !dtype.can_encode() {
+                return Err(Error::Invalid(format!("keys and values cannot be stored as {dtype}")));
+            }
+            if dtype.row_bytes(width).is_none() {
                 return Err(Error::Invalid(format!("heads of {width} values cannot be stored as {dtype}")));
             }
         }

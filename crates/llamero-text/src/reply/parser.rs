@@ -25,7 +25,6 @@ pub struct ReplyParser {
     /// White space that a marker may still follow.
     blanks: String,
     state: State,
-    is_cut_short: bool,
     events: Vec<ReplyEvent>,
 }
 
@@ -58,7 +57,6 @@ impl ReplyParser {
             held: Vec::new(),
             blanks: String::new(),
             state: State::Content { follows_call: false },
-            is_cut_short: false,
             events: Vec::new(),
         }
     }
@@ -111,11 +109,6 @@ impl ReplyParser {
     pub fn closing_tokens(&self) -> Option<&[u32]> {
         let plan = self.plan.as_ref().filter(|_| self.is_reasoning() && !self.decoder.is_mid_character())?;
         Some(&plan.closing_tokens)
-    }
-
-    /// Whether a call's arguments broke off, and were closed here to make them JSON.
-    pub fn has_cut_call_short(&self) -> bool {
-        self.is_cut_short
     }
 
     fn read(&mut self, text: &str, is_final: bool) -> Vec<ReplyEvent> {
@@ -254,7 +247,6 @@ impl ReplyParser {
         };
         append(&mut self.events, ReplyEvent::CallArguments(closing));
         self.state = State::Content { follows_call: true };
-        self.is_cut_short = true;
     }
 
     fn report(&mut self, symbol: Symbol, event: fn(String) -> ReplyEvent) {

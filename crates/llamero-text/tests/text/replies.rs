@@ -80,9 +80,7 @@ fn a_broken_call_is_closed_and_the_rest_is_content() {
         .encode(r#"[TOOL_CALLS]f[ARGS]{"s": "a"#)
         .into_iter()
         .for_each(|id| drop(parser.push(&model.tokenizer, id)));
-    assert!(!parser.has_cut_call_short());
     assert_eq!(parser.finish(), [ReplyEvent::CallArguments("\"}".into())]);
-    assert!(parser.has_cut_call_short());
 }
 
 #[test]

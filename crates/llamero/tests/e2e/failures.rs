@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::json;
 
-use crate::command::{Done, finish, gpu, llamero, signal};
+use crate::command::{finish, gpu, llamero, signal};
 use crate::families::families;
 use crate::serve::client::Served;
 use crate::tiny::Tiny;
@@ -153,6 +153,7 @@ fn kernels_and_speeds_that_cannot_be_kept_cost_only_warnings() {
 #[cfg(target_os = "linux")]
 mod memory {
     use super::*;
+    use crate::command::Done;
 
     /// `RUST_MIN_STACK` makes every thread too large to start.
     fn without_threads(mut command: Command) -> Done {

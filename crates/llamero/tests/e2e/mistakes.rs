@@ -115,5 +115,6 @@ fn a_tensor_that_a_block_does_not_use_gets_one_warning() {
 fn an_empty_key_does_not_leave_the_server_open() {
     let tiny = Tiny::scripted();
     let done = finish(tiny.command("serve --host 127.0.0.1 --port 0").env("LLAMA_API_KEY", ""), b"");
-    assert!(done.status == Some(1) && done.stderr.contains("key cannot be empty"), "{done:?}");
+    done.failed(1, "key cannot be empty");
+    assert!(!done.stderr.contains("listening"), "{done:?}");
 }

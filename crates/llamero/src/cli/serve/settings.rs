@@ -96,6 +96,9 @@ impl Access {
 
     pub fn keys(&self) -> Result<Vec<String>> {
         let mut keys = self.api_key.clone();
+        if keys.iter().any(String::is_empty) {
+            return Err(Failure::new("an API key cannot be empty"));
+        }
         if let Some(path) = &self.api_key_file {
             let text = input::read_file(path)?;
             if text.trim().is_empty() {
