@@ -156,7 +156,7 @@ fn senseless_options_are_refused() {
             "4096 sequences are too many",
         ),
         (Options { key_type: DType::Q4K, ..Options::new(8) }, "heads of 32 values cannot be stored as q4_K"),
-        (Options { value_type: DType::I8, ..Options::new(8) }, "heads of 32 values cannot be stored as i8"),
+        (Options { value_type: DType::I8, ..Options::new(8) }, "keys and values cannot be stored as i8"),
     ] {
         let error = Engine::new(model.clone(), Arc::new(Reference::new()), options).err().unwrap();
         assert!(error.to_string().starts_with(message), "{error}");
