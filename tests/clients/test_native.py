@@ -96,7 +96,7 @@ def test_prometheus_reads_the_metrics(server, oai):
     change = {name: value - before.get(name, 0) for name, value in after.items()}
     assert change["llamero_prompt_tokens_total"] == change["llamacpp:prompt_tokens_total"] == oracle.CHAT_TOKENS
     assert change["llamero_generated_tokens_total"] == change["llamacpp:tokens_predicted_total"] == 8
-    for name in ("queue", "first_token", "token", "request"):
+    for name in ("queue", "first_token", "inter_token", "request"):
         assert change[f"llamero_{name}_seconds_count"] == 1
     seconds = [change[name] for name in ("llamacpp:prompt_seconds_total", "llamacpp:tokens_predicted_seconds_total")]
     assert min(seconds) > 0
