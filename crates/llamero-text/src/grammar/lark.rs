@@ -105,11 +105,10 @@ pub(crate) fn check(source: String) -> Result<()> {
     })
 }
 
-/// Wider than the defaults, since recursive GBNF is parsed by character .
+/// Wider than the defaults, since recursive GBNF is parsed by character.
 pub(super) fn limits() -> ParserLimits {
     ParserLimits {
         max_items_in_row: 20_000,
-
         step_lexer_fuel: 2_000_000,
         step_max_items: 5_000_000,
         // This walks the whole vocabulary for a terminal that may never be reached, at times for minutes.
