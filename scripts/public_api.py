@@ -1,6 +1,6 @@
 """Hold the public Rust API to its snapshot, as rustdoc sees it.
 
-    cargo doc --no-deps
+    cargo doc --workspace --no-deps && rm -r target/doc/llamero && cargo doc --workspace --no-deps
     python scripts/public_api.py target/doc
 
 Rustdoc's pages are read because they alone follow re-exports into the inner crates on stable Rust. A signature that
